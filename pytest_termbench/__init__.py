@@ -1,0 +1,1 @@
+"""Terminal-agent benchmark scenarios as pytest tests."""

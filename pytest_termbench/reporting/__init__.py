@@ -1,0 +1,1 @@
+"""What becomes of results: the journal, totals, the gate and reports."""

@@ -1,0 +1,1 @@
+"""Checks and the rubric: pure functions over values."""

@@ -1,0 +1,43 @@
+"""All that is known when an attempt is over. Grading looks at nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pytest_termbench.values.attempt import Attempt
+from pytest_termbench.values.tree import Tree
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """How a command ended. A stream over the output limit keeps its head and tail, with a note between them."""
+
+    exit_code: int | None
+    """None after a time-out; 128 + N after signal N."""
+    stdout: bytes = b""
+    stderr: bytes = b""
+    timed_out: bool = False
+    truncated: bool = False
+    seconds: float = 0.0
+
+    @property
+    def output(self) -> str:
+        """Both streams as text, for messages."""
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """A format that knows more, such as a reward, adds fields in a subclass."""
+
+    prompt: str
+    attempt: Attempt
+    before: Tree = field(default_factory=Tree)
+    after: Tree = field(default_factory=Tree)
+    expected: Tree = field(default_factory=Tree)
+    """What the scenario's setup wrote to `$EXPECTED`."""
+    probes: Mapping[str, CommandResult] = field(default_factory=dict)
+    """The results of the commands that checks asked for."""
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    """Time by phase: `agent` and `checks`."""
+    logs: Mapping[str, str] = field(default_factory=dict)
+    """Text for people, by name, such as a verifier's output."""

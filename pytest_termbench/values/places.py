@@ -1,0 +1,17 @@
+"""Where our own files are."""
+
+import os
+from pathlib import Path
+
+
+def shipped(name: str) -> Path:
+    """`scenarios` or `fixtures`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def cache_folder() -> Path:
+    """Holds what can be made again: roots, datasets and downloads."""
+    if chosen := os.environ.get("TERMBENCH_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "termbench"

@@ -1,0 +1,63 @@
+"""What is kept of an attempt."""
+
+from pydantic import JsonValue
+
+from pytest_termbench.values.attempt import NO_USAGE, Attempt, Usage
+from pytest_termbench.values.base import FORMAT, Value
+from pytest_termbench.values.score import Miss, Status
+from pytest_termbench.values.trial import Key
+
+
+class Record(Value):
+    """A line of `results.jsonl`. Where a key has several, the last one stands."""
+
+    format: int = FORMAT
+    pack: str
+    scenario: str
+    variant: str
+    agent: str
+    model: str | None = None
+    attempt: int
+
+    status: Status
+    score: int | float | None = None
+    correctness: int | None = None
+    efficiency: int | None = None
+    discipline: int | None = None
+    raw_reward: float | None = None
+    stop_reason: str
+    verdict: str | None = None
+    error: str | None = None
+    misses: tuple[Miss, ...] = ()
+
+    category: str
+    digest: str
+    seed: int | None = None
+    workspace: str | None = None
+    image: str | None = None
+    started_at: str | None = None
+    seconds: dict[str, float] = {}
+    """Time by phase: `setup`, `agent` and `checks`, and `model`, which is part of `agent`."""
+    usage: Usage = NO_USAGE
+    replies: int = 0
+    cut_off_replies: int = 0
+    calls: int = 0
+    sampling: dict[str, JsonValue] = {}
+    adjustments: tuple[str, ...] = ()
+    details: dict[str, JsonValue] = {}
+    trace: str | None = None
+    """The transcript's file, relative to the run's folder. The journal fills it in."""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.pack, self.scenario, self.variant, self.attempt)
+
+
+class Transcript(Value):
+    """The bulky part of a result, kept in `traces/`."""
+
+    prompt: str = ""
+    attempt: Attempt = Attempt()
+    diff: str = ""
+    """What changed in the workspace, as a bounded unified diff."""
+    logs: dict[str, str] = {}

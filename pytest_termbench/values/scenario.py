@@ -1,0 +1,35 @@
+"""What is known of a scenario and its pack, whatever the format."""
+
+from typing import Literal
+
+from pytest_termbench.values.base import Value
+
+Mode = Literal["oneshot", "multiround"]
+
+
+class Category(Value):
+    title: str = ""
+    weight: float = 1.0
+
+
+class PackInfo(Value):
+    name: str
+    title: str = ""
+    version: str = ""
+    categories: dict[str, Category] = {}
+    """A category that is not listed has weight 1."""
+    total: Literal["weighted", "flat", "rounded"] = "weighted"
+    """The weighted mean of category means; the plain mean of scenarios; or weighted, with each mean rounded half up."""
+
+
+class ScenarioInfo(Value):
+    pack: str
+    id: str
+    title: str = ""
+    category: str
+    mode: Mode
+    tags: tuple[str, ...] = ()
+    digest: str
+    """A hash of all that decides a score, and of nothing else: not titles, examples, layout or location."""
+    expected_seconds: float = 0.0
+    """A rough relative length, so that long scenarios can start first."""

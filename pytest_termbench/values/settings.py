@@ -1,0 +1,138 @@
+"""What the user asked for."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field, JsonValue
+
+from pytest_termbench.values.attempt import Usage
+from pytest_termbench.values.base import Value
+
+
+class Price(Value):
+    """US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached: float | None = Field(default=None, ge=0)
+
+    def cost(self, usage: Usage) -> float | None:
+        if usage.input_tokens is None or usage.output_tokens is None:
+            return None
+        cached = usage.cached_tokens or 0
+        cached_price = self.input if self.cached is None else self.cached
+        fresh = usage.input_tokens - cached
+        return (fresh * self.input + cached * cached_price + usage.output_tokens * self.output) / 1e6
+
+
+class Variant(Value):
+    """One thing under test. It names the variable that holds its key, and never holds the key."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    name: str
+    agent: str = "model"
+    model: str | None = None
+    base_url: str | None = None
+    """None leaves it to the provider's variable, such as `OPENAI_BASE_URL`."""
+    key_env: str | None = None
+    """None means the provider's usual variable, such as `OPENAI_API_KEY`."""
+    temperature: float | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, gt=0)
+    extra_body: dict[str, JsonValue] = {}
+    context_window: int | None = Field(default=None, gt=0)
+    price: Price | None = None
+
+    replay: str | None = None
+    """The run folder that the `replay` agent plays."""
+    pilot_binary: str | None = None
+    agent_command: str | None = None
+    agent_setup: str | None = None
+    """A script that joins an agent program's cached image layer."""
+    agent_env: tuple[str, ...] = ()
+    """Names of host variables that an agent program receives."""
+    agent_options: dict[str, JsonValue] = {}
+    """Settings that only one agent knows. That agent validates them."""
+    direct: bool = False
+    """An agent program reaches the provider itself, with the real key, and not through the relay."""
+
+
+class Gate(Value):
+    """What a run must reach."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    fail_under: tuple[str, ...] = ()
+    """Floors as typed: `80` overall, `NAME=70` for a category or an axis."""
+    must_pass: tuple[str, ...] = ()
+    baseline: str | None = None
+    tolerance: float = Field(default=5.0, ge=0)
+    significant: bool = False
+    """A drop counts only when its interval excludes zero."""
+    compare_open_book: bool = False
+
+    @property
+    def active(self) -> bool:
+        return bool(self.fail_under or self.must_pass or self.baseline)
+
+
+class Caps(Value):
+    """Limits on the whole run, across workers."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    max_time: float | None = Field(default=None, gt=0)
+    max_total_tokens: int | None = Field(default=None, gt=0)
+    max_cost: float | None = Field(default=None, gt=0)
+    max_requests: int | None = Field(default=None, gt=0)
+    """Requests in flight at once."""
+
+
+class Conditions(Value):
+    """What, beside the variant and the scenario, decides a score. Runs are comparable when these are equal."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    seed: int = 0
+    image: str | None = None
+    timeout_multiplier: float = Field(default=1.0, gt=0)
+    agent_timeout_multiplier: float | None = Field(default=None, gt=0)
+    verifier_timeout_multiplier: float | None = Field(default=None, gt=0)
+    max_steps: int | None = Field(default=None, gt=0)
+    open_book: bool = False
+
+    def scale(self, seconds: float, phase: Literal["agent", "verifier", "other"] = "other") -> float:
+        """A time limit under this run's multipliers."""
+        own = {"agent": self.agent_timeout_multiplier, "verifier": self.verifier_timeout_multiplier}.get(phase)
+        return seconds * (own or self.timeout_multiplier)
+
+
+class Selection(Value):
+    """Which scenarios were asked for."""
+
+    paths: tuple[str, ...] = ()
+    markers: str = ""
+    keywords: str = ""
+    scenario: tuple[str, ...] = ()
+    dataset: tuple[str, ...] = ()
+    registry: str | None = None
+
+
+class Shard(Value):
+    """Part `index` of `count`, from 1."""
+
+    index: int
+    count: int
+
+
+class Settings(Value):
+    variants: tuple[Variant, ...] = ()
+    attempts: int = Field(default=1, gt=0)
+    workspace: str = "auto"
+    allow_env: tuple[str, ...] = ()
+    """Host variables that a task's environment templates may read."""
+    verify_canonical: bool = False
+    conditions: Conditions = Conditions()
+    selection: Selection = Selection()
+    shard: Shard | None = None
+    caps: Caps = Caps()
+    gate: Gate = Gate()

@@ -1,0 +1,78 @@
+"""The workspace seam."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, Protocol
+
+from pytest_termbench.values.evidence import CommandResult
+from pytest_termbench.values.tree import Tree
+from pytest_termbench.workspace.spec import WorkspaceSpec
+
+OnOutput = Callable[[Literal["stdout", "stderr"], bytes], None]
+
+
+class Workspace(Protocol):
+    """A fresh Linux system for one attempt. Relative paths start at `workdir`.
+
+    Any method raises `AttemptError` if the engine has failed, and `WorkspaceDestroyedError` if only the workspace has.
+    """
+
+    @property
+    def workdir(self) -> str: ...
+
+    @property
+    def image(self) -> str:
+        """The identity of what is really running, for the record."""
+
+    def shell(self, command: str, *, timeout: float) -> CommandResult:
+        """Run in the persistent bash, whose directory, variables and functions last from call to call."""
+
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        stdin: bytes = b"",
+        on_output: OnOutput | None = None,
+        output_limit: int | None = None,
+    ) -> CommandResult:
+        """Run in a new bash that owes nothing to earlier commands. `on_output` sees the streams uncut, as they come.
+
+        Like `shell`, it returns when the command does, whatever that left in the background, and a time-out
+        ends all that the command started.
+        """
+
+    def upload(self, path: str, tree: Tree, *, user: str | None = None, replace: bool = False) -> None:
+        """Put `tree` at `path`, making parents. `replace` first removes whatever is there, following no link."""
+
+    def download(self, path: str = ".", *, contents: bool = True, wanted: Sequence[str] = ()) -> Tree:
+        """A bounded snapshot of a file or folder, whatever its modes. No link is followed.
+
+        With `contents`, files come with their bytes while the bounds allow, the `wanted` paths first.
+        """
+
+    def stop_agent(self, *, keep_services: bool) -> None:
+        """End the shell, any running command and, unless `keep_services`, all that earlier ones left running."""
+
+    def tunnel(self, host_port: int) -> int:
+        """Return a loopback port in the workspace that leads to this loopback port on the host, network or not."""
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    """Makes workspaces. Built as `Backend(say)`, where `say` shows a line of progress to the user."""
+
+    @property
+    def name(self) -> str: ...
+
+    def check(self) -> None:
+        """Raise `AttemptError`, naming the remedy, if no workspace could start on this machine."""
+
+    def start(self, spec: WorkspaceSpec) -> Workspace:
+        """Start one, first building its image if no worker has. Refuse by name what this back end cannot do."""
+
+    def close(self) -> None:
+        """Wait until every closed workspace is gone."""

@@ -1,0 +1,72 @@
+"""What a workspace is to be."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+MIB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class DebianRoot:
+    """Our own root, with a pack's further packages. Every back end can run it."""
+
+    packages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NamedImage:
+    """An image that the engine has or can pull."""
+
+    reference: str
+
+
+@dataclass(frozen=True)
+class Dockerfile:
+    """A build context, built once for its content."""
+
+    context: Path
+    timeout: float = 600.0
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An addition to an image, made once for its content: host files by absolute target path, then a script.
+
+    The script runs in bash as root, with the network, inside the image.
+    """
+
+    name: str
+    files: tuple[tuple[str, Path], ...] = ()
+    script: str = ""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None leaves a resource unlimited."""
+
+    processes: int | None = 256
+    memory: int | None = 1024 * MIB
+    disk: int | None = 256 * MIB
+    """For each writable folder of a read-only root."""
+    cpus: float | None = None
+    output: int = 32 * 1024
+    """Bytes kept of each stream of a command."""
+
+
+@dataclass(frozen=True)
+class WorkspaceSpec:
+    """By default: an ordinary user, no network, and only the working directory, /tmp and home to write in."""
+
+    image: DebianRoot | NamedImage | Dockerfile = field(default_factory=DebianRoot)
+    layers: tuple[Layer, ...] = ()
+    writable_root: bool = False
+    """Run the image as its makers meant: writable, with its own user, directory and entry point."""
+    user: str | None = None
+    """None is the image's user under `writable_root`, and otherwise our unprivileged one."""
+    workdir: str | None = "/workspace"
+    """None is the image's."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the image's variables. The host's are never passed."""
+    network: bool = False
+    limits: Limits = field(default_factory=Limits)

@@ -1,0 +1,54 @@
+import os
+
+import pytest
+
+PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "CLAUDE_", "DAYTONA_", "GITHUB_STEP_SUMMARY", "TERMBENCH_UPLOAD")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_provider_variables():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(PROVIDER_PREFIXES):
+                patch.delenv(name)
+        # The discard port: a client that falls back on its default must not leave this machine.
+        patch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+        patch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+        patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def open_backend():
+    """Opens a back end by name. One that cannot start is a skip, and in CI a failure."""
+    from pytest_termbench.values.errors import AttemptError
+    from pytest_termbench.workspace.registry import create_backend
+
+    opened = {}
+
+    def open_(name):
+        if name not in opened:
+            try:
+                opened[name] = create_backend(name, say=print)
+            except AttemptError as error:
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+        return opened[name]
+
+    yield open_
+    for backend in opened.values():
+        backend.close()
+
+
+@pytest.fixture(scope="session")
+def local(open_backend):
+    return open_backend("local")
+
+
+@pytest.fixture(scope="session")
+def docker(open_backend):
+    return open_backend("docker")
+
+
+@pytest.fixture(scope="session", params=["local", "docker"])
+def backend(request, open_backend):
+    return open_backend(request.param)
