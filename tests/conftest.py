@@ -2,11 +2,14 @@ import os
 
 import pytest
 
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.places import cache_folder
+
 PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "CLAUDE_", "DAYTONA_", "GITHUB_STEP_SUMMARY", "TERMBENCH_UPLOAD")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _no_provider_variables():
+def _own_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(PROVIDER_PREFIXES):
@@ -15,13 +18,14 @@ def _no_provider_variables():
         patch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
         patch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
+        # pytester moves HOME, and the root is too slow to build for each test.
+        patch.setenv("TERMBENCH_CACHE", str(cache_folder()))
         yield
 
 
 @pytest.fixture(scope="session")
 def open_backend():
     """Opens a back end by name. One that cannot start is a skip, and in CI a failure."""
-    from pytest_termbench.values.errors import AttemptError
     from pytest_termbench.workspace.registry import create_backend
 
     opened = {}
