@@ -1,0 +1,231 @@
+"""A stand-in for an OpenAI-compatible server, on loopback, for testing packs and agents without a model.
+
+with ScriptedServer([bash("ls"), solution(verdict="done")]) as server:
+    ...  # point --base-url at server.base_url; server.requests is what it was asked
+"""
+
+from __future__ import annotations
+
+import json
+import socket
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from pytest_termbench.agents.model.prompts import GREETING
+
+__all__ = ["Reply", "Request", "ScriptedServer", "bash", "drop", "error", "raw", "solution", "text"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A POST that the server received. Header names are in lower case."""
+
+    path: str
+    headers: Mapping[str, str]
+    body: Mapping[str, Any]
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return list(self.body.get("messages", []))
+
+    @property
+    def prompt(self) -> str:
+        """The first user message, which holds the task."""
+        return next((str(message["content"]) for message in self.messages if message["role"] == "user"), "")
+
+    @property
+    def turn(self) -> int:
+        """How many replies this conversation has had."""
+        return sum(message["role"] == "assistant" for message in self.messages)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What to send back: bytes as they are, a mapping as JSON, or for None nothing at all."""
+
+    body: bytes | Mapping[str, Any] | None
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    delay: float = 0.0
+
+    def after(self, seconds: float) -> Reply:
+        """The same reply, late. Closing the server ends the wait."""
+        return replace(self, delay=seconds)
+
+
+def text(
+    content: str | None, *, finish_reason: str = "stop", tokens: tuple[int, int] | None = (100, 10), **fields: Any
+) -> Reply:
+    """An assistant message. `tokens` is its input and output usage; `fields`, such as `reasoning`, join the message."""
+    choice = {"index": 0, "message": {"role": "assistant", "content": content, **fields}}
+    body: dict[str, Any] = {"id": "chatcmpl-scripted", "object": "chat.completion", "created": 0, "model": "scripted"}
+    body["choices"] = [{**choice, "finish_reason": finish_reason}]
+    if tokens:
+        body["usage"] = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], "total_tokens": sum(tokens)}
+    return Reply(body)
+
+
+def solution(body: str = "", verdict: str | None = None, **options: Any) -> Reply:
+    """A solution block. The verdict defaults to `run` for a script and to `done` for an empty body."""
+    return text(f'<solution verdict="{verdict or ("run" if body else "done")}">\n{body}\n</solution>', **options)
+
+
+def bash(*commands: str, timeout_seconds: float | None = None, **options: Any) -> Reply:
+    """One reply with a `bash` tool call for each command."""
+    timeout = {} if timeout_seconds is None else {"timeout_seconds": timeout_seconds}
+    functions = [{"name": "bash", "arguments": json.dumps({"command": command, **timeout})} for command in commands]
+    calls = [{"id": f"call_{n}", "type": "function", "function": function} for n, function in enumerate(functions, 1)]
+    return text(None, **{"finish_reason": "tool_calls", "tool_calls": calls, **options})
+
+
+def error(
+    status: int, message: str = "scripted error", *, headers: Mapping[str, str] | None = None, **fields: Any
+) -> Reply:
+    """An error in OpenAI's shape. `fields`, such as `code` and `type`, join it."""
+    return Reply({"error": {"message": message, **fields}}, status, headers or {})
+
+
+def raw(body: str | bytes | Mapping[str, Any], status: int = 200, headers: Mapping[str, str] | None = None) -> Reply:
+    """Any body at all, such as a recorded one."""
+    return Reply(body.encode() if isinstance(body, str) else body, status, headers or {})
+
+
+def drop() -> Reply:
+    """Close the connection without answering."""
+    return Reply(None)
+
+
+class ScriptedServer:
+    """Answers from a list of replies, in order, or from a function of the request. A string stands for `text(...)`.
+
+    The `model` agent's up-front request is answered apart and is not in `requests`; `greet=False` leaves it to the
+    script. A function may be called from several threads at once. If it raises, or the list runs out, the client
+    gets status 400 and leaving the `with` block raises that error.
+    """
+
+    def __init__(
+        self,
+        script: Iterable[Reply | str] | Callable[[Request], Reply | str],
+        *,
+        models: Sequence[str] = ("scripted",),
+        greet: bool = True,
+    ) -> None:
+        self.requests: list[Request] = []
+        self._script = script if callable(script) else _in_order(script)
+        self._models = models
+        self._greet = greet
+        self._failures: list[Exception] = []
+        self._http = _Listener(self._answer, self._list_models)
+        self._thread = threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True)
+
+    @property
+    def port(self) -> int:
+        return self._http.server_address[1]
+
+    @property
+    def base_url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._http.hang_up()
+        self._thread.join()
+        if self._failures and kind is None:
+            raise self._failures[0]
+
+    def _list_models(self) -> Reply:
+        return raw({"object": "list", "data": [{"id": name, "object": "model"} for name in self._models]})
+
+    def _answer(self, request: Request) -> Reply:
+        try:
+            if self._greet and request.messages == [{"role": "user", "content": GREETING}]:
+                return text("OK")
+            self.requests.append(request)
+            reply = self._script(request)
+        except Exception as failure:
+            self._failures.append(failure)
+            return error(400, f"the server's script failed: {failure!r}")
+        return text(reply) if isinstance(reply, str) else reply
+
+
+def _in_order(replies: Iterable[Reply | str]) -> Callable[[Request], Reply | str]:
+    remaining, lock = iter(replies), threading.Lock()
+
+    def answer(request: Request) -> Reply | str:
+        with lock:
+            reply = next(remaining, None)
+        if reply is None:
+            raise AssertionError("the scripted server got more requests than it has replies")
+        return reply
+
+    return answer
+
+
+class _Listener(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, answer: Callable[[Request], Reply], list_models: Callable[[], Reply]) -> None:
+        self.answer, self.list_models = answer, list_models
+        self.closing = threading.Event()
+        self.connections: set[socket.socket] = set()
+        super().__init__(("127.0.0.1", 0), _Handler)
+
+    def server_bind(self) -> None:
+        # The inherited method also looks up the machine's name, which can take seconds.
+        self.socket.bind(self.server_address)
+        self.server_address = self.socket.getsockname()
+
+    def hang_up(self) -> None:
+        """Stop as a dead server would, kept-alive connections included."""
+        self.shutdown()
+        self.server_close()
+        self.closing.set()
+        for connection in list(self.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Listener
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        with suppress(OSError):  # The client may have given up waiting.
+            super().handle()
+        self.server.connections.discard(self.connection)
+
+    def do_GET(self) -> None:
+        self._send(self.server.list_models() if self.path.endswith("/models") else error(404, "no such path"))
+
+    def do_POST(self) -> None:
+        data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        try:
+            body = json.loads(data)
+        except ValueError:
+            return self._send(error(400, "the request is not JSON"))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return self._send(self.server.answer(Request(self.path, headers, body)))
+
+    def _send(self, reply: Reply) -> None:
+        if self.server.closing.wait(reply.delay) or reply.body is None:
+            self.close_connection = True
+            return
+        data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        headers = {"content-type": "application/json", "content-length": str(len(data))}
+        self.send_response(reply.status)
+        for name, value in (headers | {name.lower(): value for name, value in reply.headers.items()}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
