@@ -1,0 +1,1 @@
+"""Agents that are programs inside the workspace. We install, configure, run and collect; they do the work."""

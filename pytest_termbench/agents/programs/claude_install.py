@@ -1,0 +1,104 @@
+"""Claude Code in an image: fetched once for the machine, and added once for each image."""
+
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import JsonValue
+
+from pytest_termbench.agents.programs.executables import host_file, require_linux_program, sha256
+from pytest_termbench.agents.programs.options import ProgramOptions
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.places import cache_folder
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.spec import Layer
+
+PREFIX = "/opt/termbench-agent"
+CLAUDE = f"{PREFIX}/claude"
+
+_QUIET = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+    "DISABLE_TELEMETRY": "1",
+}
+_MODEL_VARIABLES = (
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+)
+_SCRIPT = f"""\
+chmod 755 {CLAUDE}
+{" ".join(f"{name}={value}" for name, value in _QUIET.items())} {CLAUDE} --version || {{
+  echo "Claude Code does not run in this image ($(uname -m)). In --bench-agent-options, set architecture," \\
+    "or claude_code_binary to a build for the image's C library." >&2
+  exit 1
+}}
+"""
+
+
+def claude_layer(options: ProgramOptions, say: Callable[[str], None]) -> Layer:
+    return Layer("claude-code", ((CLAUDE, _binary(options, say)),), _SCRIPT)
+
+
+def claude_facts(options: ProgramOptions, say: Callable[[str], None]) -> dict[str, JsonValue]:
+    version = None if options.claude_code_binary else options.claude_code_version
+    return {"claude_code_version": version, "claude_code_sha256": sha256(_binary(options, say))}
+
+
+def claude_environment(model: str, scratch: str) -> dict[str, str]:
+    """One model for every purpose, nothing sent elsewhere, and no settings taken from the image's home."""
+    own = {"IS_SANDBOX": "1", "CLAUDE_CONFIG_DIR": f"{scratch}/claude"}
+    return {**_QUIET, **dict.fromkeys(_MODEL_VARIABLES, model), **own}
+
+
+def _binary(options: ProgramOptions, say: Callable[[str], None]) -> Path:
+    if options.claude_code_binary:
+        path = host_file(options.claude_code_binary, "claude_code_binary")
+        require_linux_program(path, options.architecture, "claude_code_binary")
+        return path
+    platform = {"x86_64": "linux-x64", "aarch64": "linux-arm64"}[options.architecture]
+    path = cache_folder() / "claude-code" / f"{options.claude_code_version}-{platform}"
+    if not path.exists():
+        package = f"@anthropic-ai/claude-code-{platform}@{options.claude_code_version}"
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{path}.lock"):
+                if not path.exists():
+                    say(f"Fetching {package} into {path.parent}")
+                    _fetch(package, path)
+        except (OSError, KeyError, ValueError, tarfile.TarError, subprocess.SubprocessError) as error:
+            raise _unavailable(package, str(error)) from error
+    return path
+
+
+def _fetch(package: str, target: Path) -> None:
+    """npm knows the user's registry and checks the download. No script of the package runs."""
+    npm = shutil.which("npm")
+    if npm is None:
+        raise _unavailable(package, "npm is not installed")
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        command = [npm, "pack", "--ignore-scripts", "--no-update-notifier", "--loglevel=error", package]
+        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=1800)
+        if done.returncode:
+            raise _unavailable(package, " ".join(done.stderr.decode(errors="replace").split())[:400])
+        (archive,) = Path(folder).glob("*.tgz")
+        unpacked = Path(folder, "claude")
+        with tarfile.open(archive) as tar, unpacked.open("wb") as file:
+            member = tar.extractfile("package/claude")
+            if member is None:
+                raise _unavailable(package, "the package holds no program")
+            shutil.copyfileobj(member, file)
+        unpacked.chmod(0o755)
+        unpacked.replace(target)
+
+
+def _unavailable(package: str, reason: str) -> AttemptError:
+    remedy = "Mend that, or set claude_code_binary in --bench-agent-options to a Linux build that you have."
+    return AttemptError(Stop.AGENT_SETUP_FAILED, f"cannot fetch {package}: {reason}. {remedy}", fatal=True)

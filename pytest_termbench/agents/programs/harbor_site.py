@@ -1,0 +1,90 @@
+"""Harbor's environment as a place for a program to work. Nothing here imports Harbor."""
+
+import asyncio
+import math
+import shlex
+import tempfile
+import uuid
+from collections.abc import Coroutine, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.evidence import CommandResult
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.protocol import OnOutput
+from pytest_termbench.workspace.spec import Layer
+
+_T = TypeVar("_T")
+
+# Output goes through a file, or a service that the program left running would hold Harbor's pipe open.
+_RUN = """\
+bash {script} > {script}.out 2>&1 & echo $! > {folder}/pid
+wait $!; status=$?
+rm -f {folder}/pid; cat {script}.out; rm -f {script}.out; exit $status
+"""
+# The running command and its descendants. A service has left that tree by now, and so lives on.
+_STOP = """\
+end() {{
+  kill -STOP "$1"
+  for status in $(grep -l "^PPid:.$1\\$" /proc/[0-9]*/status); do status=${{status%/*}}; end "${{status##*/}}"; done
+  kill -KILL "$1"
+}}
+[ ! -f {folder}/pid ] || end "$(cat {folder}/pid)" 2>/dev/null
+"""
+
+
+class HarborSite:
+    """Blocks on Harbor's event loop, so it must be made and used in another thread. Both streams come as stdout."""
+
+    def __init__(self, environment: Any, loop: asyncio.AbstractEventLoop) -> None:
+        self._environment, self._loop = environment, loop
+        self._folder = f"/tmp/termbench-{uuid.uuid4().hex}"
+        self.workdir = self._must(f"mkdir -m 700 {self._folder} && pwd").strip()
+
+    def install(self, layer: Layer) -> None:
+        for target, source in layer.files:
+            self._must(f"mkdir -p {shlex.quote(str(PurePosixPath(target).parent))}", user="root")
+            self._wait(self._environment.upload_file(source, target))
+        self._must(layer.script or "true", user="root")
+
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        on_output: OnOutput | None = None,
+    ) -> CommandResult:
+        """Harbor puts variables on a command line and has no standard input, so both travel in a script."""
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in (env or {}).items()]
+        feed = f"exec < <(printf %s {shlex.quote(stdin.decode(errors='replace'))})"
+        script = f"{self._folder}/{uuid.uuid4().hex}"
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "script")
+            source.write_text("\n".join(['rm -f "$0"', *exports, feed, command]), encoding="utf-8")
+            source.chmod(0o644)
+            self._wait(self._environment.upload_file(source, script))
+        wrapped = _RUN.format(script=script, folder=self._folder)
+        result = self._wait(self._environment.exec(wrapped, timeout_sec=math.ceil(timeout)))
+        output = (result.stdout or "").encode(errors="replace")
+        if on_output:
+            on_output("stdout", output)
+        return CommandResult(result.return_code, output)
+
+    def stop_agent(self, *, keep_services: bool) -> None:
+        self._wait(self._environment.exec(_STOP.format(folder=self._folder)))
+
+    def tunnel(self, host_port: int) -> int:
+        raise AttemptError(Stop.UNSUPPORTED, "a Harbor environment has no tunnel to the host")
+
+    def _must(self, command: str, user: str | None = None) -> str:
+        result = self._wait(self._environment.exec(command, user=user))
+        if result.return_code:
+            said = f"{result.stdout or ''}{result.stderr or ''}".strip()[-2000:]
+            raise AttemptError(Stop.AGENT_SETUP_FAILED, f"could not set the agent program up: {said}")
+        return str(result.stdout or "")
+
+    def _wait(self, work: Coroutine[Any, Any, _T]) -> _T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()

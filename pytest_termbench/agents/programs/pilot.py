@@ -1,0 +1,153 @@
+"""Pilot, which drives Claude Code and reruns it when a quality gate fails."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+from pydantic import JsonValue
+
+from pytest_termbench.agents.model.faults import parse_json
+from pytest_termbench.agents.programs.claude_code import ClaudeCodeAgent
+from pytest_termbench.agents.programs.events import ClaudeEvents
+from pytest_termbench.agents.programs.executables import host_file, require_linux_program, sha256
+from pytest_termbench.agents.programs.job import CHORE_SECONDS, Ending, Job, Launch, prepare
+from pytest_termbench.agents.programs.pilot_install import BIN, OPTION, PILOT, pilot_layers, try_binary
+from pytest_termbench.agents.programs.pilot_settings import seconds_in
+from pytest_termbench.agents.programs.running import LONGEST_WAIT
+from pytest_termbench.values.errors import InputError
+from pytest_termbench.values.evidence import CommandResult
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.spec import Layer
+
+_LONGEST_INSTRUCTION = 100_000  # Pilot adds to it and passes it on as one argument, which Linux caps at 128 KiB.
+# A rerun sees only the first 2,000 bytes of a gate's output, so the failures must come early.
+_PYTEST = (
+    "python3 -c 'import pytest' 2>/dev/null && python=python3 || python=/usr/bin/python3; "
+    "$python -m pytest -q --tb=short -p no:cacheprovider {tests}"
+)
+
+_GATE = """\
+unset GIT_DIR GIT_WORK_TREE
+export PYTHONDONTWRITEBYTECODE=1
+timeout -k 5 {seconds} bash -c {command}
+status=$?
+[ $status != 124 ] || echo "The check did not end within {seconds} s."
+exit $status
+"""
+# With hooks on, Pilot writes .claude/settings.json in the project. What was there is put back afterwards.
+_BEFORE = """\
+git init -q --bare {scratch}/git && git --git-dir={scratch}/git config core.bare false
+[ ! -f .claude/settings.json ] || cp -p .claude/settings.json {scratch}/settings.json
+for path in .git .claude; do [ -e $path ] || echo $path; done | tee {scratch}/absent
+mkdir -p {home}/.pilot && cat > {home}/.pilot/config.yaml
+"""
+_AFTER = """\
+if [ -f {scratch}/settings.json ]; then cp -p {scratch}/settings.json .claude/settings.json
+elif [ -f {scratch}/absent ]; then rm -f .claude/settings.json; grep -qx .claude {scratch}/absent && rmdir .claude
+fi 2>/dev/null
+"""
+
+
+class PilotAgent(ClaudeCodeAgent):
+    @cached_property
+    def binary(self) -> Path:
+        if not self.context.variant.pilot_binary:
+            raise InputError(f"the pilot agent needs {OPTION}=PATH, a Linux build of Pilot v2.99.4 or later")
+        path = host_file(self.context.variant.pilot_binary, OPTION)
+        require_linux_program(path, self.options.architecture, OPTION)
+        return path
+
+    def layers(self) -> list[Layer]:
+        open_book = self.context.settings.conditions.open_book
+        return [*super().layers(), *pilot_layers(self.binary, open_book=open_book)]
+
+    def facts(self) -> dict[str, JsonValue]:
+        return {
+            "pilot_version": try_binary(self.binary, self.context),
+            "pilot_sha256": sha256(self.binary),
+            "pilot_settings": self.options.pilot.model_dump(mode="json"),
+            "gate_command": self.options.gate_command,
+            **super().facts(),
+        }
+
+    def launch(self, job: Job) -> Launch:
+        scratch, project = quote(job.scratch), quote(job.site.workdir)
+        config = self.options.pilot.config(
+            model=self.model,
+            base_url=job.model_environment["ANTHROPIC_BASE_URL"],
+            seconds=job.seconds + LONGEST_WAIT,  # Our clock, which can pause, ends the attempt.
+            gates=self._install_gates(job),
+            claude_args=self.limit_flags,
+        )
+        absent = prepare(job.site, _BEFORE.format(scratch=scratch, home=quote(job.home)), json.dumps(config, indent=2))
+        instruction = "$(cat)"
+        if len(job.prompt.encode(errors="replace")) > _LONGEST_INSTRUCTION:
+            prepare(job.site, f"cat > {scratch}/task.md", job.prompt)
+            instruction = f"Read all of $(echo {scratch})/task.md, and do the task that it describes."
+        # Without [no-plan], a task with numbered parts starts a planner that may file issues.
+        command = (
+            f"PATH={BIN}:$PATH GIT_DIR={scratch}/git GIT_WORK_TREE={project} exec {PILOT} task --local "
+            f'--project {project} --verbose --result-json {scratch}/result.json -- "{instruction}\n\n[no-plan]"'
+        )
+        return Launch(command, self.environment(job), tuple(absent.split()))
+
+    def ending(self, job: Job, result: CommandResult, events: ClaudeEvents) -> Ending:
+        scratch = quote(job.scratch)
+        restore = _AFTER.format(scratch=scratch) if self.options.pilot.hooks.enabled else ""
+        text = job.site.run(f"{restore}head -c 1000000 {scratch}/result.json", timeout=CHORE_SECONDS).stdout
+        report = parse_json(text)
+        report = report if isinstance(report, dict) else {}
+        stop = _stop(report, result, events)
+        details: dict[str, JsonValue] = {
+            "gate_retries": self._gate_retries(report, events),
+            "gates_passed": False if stop is Stop.GATES_FAILED else _gates_passed(report),
+            "claude_runs": events.runs,
+        }
+        return Ending(stop, details, {"pilot result": text.decode(errors="replace")})
+
+    def _install_gates(self, job: Job) -> dict[str, str]:
+        """Each goes in a script, as Pilot expands every `$` in its configuration."""
+        quality, tests = self.options.pilot.quality, self.open_tests(job.site)
+        checks = {
+            "self-check": job.assignment.self_check,
+            "user": self.options.gate_command,
+            "tests": tests and _PYTEST.format(tests=tests),
+        }
+        gates = {}
+        for name, check in checks.items():
+            if check and quality.enabled:
+                script = quote(f"{job.scratch}/gate-{name}.sh")
+                text = _GATE.format(seconds=seconds_in(quality.timeout), command=quote(check))
+                prepare(job.site, f"cat > {script}", text)
+                gates[name] = f"bash {script}"
+        return gates
+
+    def _gate_retries(self, report: dict[str, Any], events: ClaudeEvents) -> int:
+        match report:
+            case {"QualityGates": {"TotalRetries": int(retries)}}:
+                return retries
+        # The file leaves gates out unless they passed, and only then does a self-review add a run.
+        return min(max(events.runs - 1, 0), self.options.pilot.quality.max_retries)
+
+
+def _stop(report: dict[str, Any], result: CommandResult, events: ClaudeEvents) -> Stop:
+    """Pilot exits 0 whatever happened, and calls any killed Claude Code `oom_killed`."""
+    error = str(report.get("Error") or "")
+    if error.startswith("quality gates failed"):
+        return Stop.GATES_FAILED
+    if error.startswith("task timed out"):
+        return Stop.AGENT_TIMEOUT
+    if error.startswith("oom_killed") and b"Heartbeat timeout" in result.stdout + result.stderr:
+        return Stop.AGENT_STALLED
+    return Stop.AGENT_CRASHED if error and events.stop is Stop.FINISHED else events.stop
+
+
+def _gates_passed(report: dict[str, Any]) -> bool | None:
+    """None where no real gate ran. `AllPassed` is not used, as it stays true when a gate times out."""
+    match report:
+        case {"QualityGates": {"Gates": list(gates)}}:
+            passed = [gate.get("Passed") for gate in gates if isinstance(gate, dict) and gate.get("Name") != "none"]
+            return all(passed) if passed else None
+    return None

@@ -1,0 +1,1 @@
+"""The host's door to the model, for programs that must not hold the provider's key."""
