@@ -1,0 +1,32 @@
+"""Back ends by name."""
+
+from pytest_termbench.values import lookup
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.cache import Say
+from pytest_termbench.workspace.protocol import Backend
+
+BUILT_IN = {
+    "docker": "pytest_termbench.workspace.docker.backend:DockerBackend",
+    "local": "pytest_termbench.workspace.local.backend:LocalBackend",
+}
+
+
+def create_backend(name: str, say: Say) -> Backend:
+    """A back end that has passed its check. `auto` is `docker` where an engine answers, and otherwise `local`."""
+    if name == "auto":
+        return _first_that_starts(say)
+    backend: Backend = lookup.load("workspace", name, BUILT_IN)(say)
+    backend.check()
+    return backend
+
+
+def _first_that_starts(say: Say) -> Backend:
+    problems = []
+    for name in BUILT_IN:
+        try:
+            return create_backend(name, say)
+        except AttemptError as error:
+            problems.append(f"  {name}: {error}")
+    message = "\n".join(["no workspace can start on this machine. Mend either of these:", *problems])
+    raise AttemptError(Stop.WORKSPACE_FAILED, message, fatal=True)

@@ -1,0 +1,206 @@
+"""The `Workspace` of every back end: a supervisor at the other end of a channel."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_termbench.values.errors import AttemptError, WorkspaceDestroyedError
+from pytest_termbench.values.evidence import CommandResult
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.values.tree import Tree
+from pytest_termbench.workspace import transfer
+from pytest_termbench.workspace.channel import Channel, Exchange, Replies
+from pytest_termbench.workspace.protocol import OnOutput
+from pytest_termbench.workspace.spec import WorkspaceSpec
+from pytest_termbench.workspace.supervisor.accounts import AGENT, AGENT_HOME, AGENT_ID
+from pytest_termbench.workspace.tunnel import Tunnels
+
+RUNTIME = "/.termbench"
+"""Where a back end mounts the folder that holds the `supervisor` package."""
+PYTHON_ARGUMENTS = (
+    *("-I", "-S", "-B", "-X", "utf8", "-c"),
+    f"import sys; sys.path.insert(0, '{RUNTIME}'); from supervisor.main import main; main()",
+)
+HOSTNAME = "workspace"
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SHARED_MEMORY = 64 * 1024 * 1024
+GRACE = 90.0
+"""How much longer than the supervisor's own limit the host waits."""
+_FILE_SECONDS = 240.0
+_NOTE_BYTES = 100
+_PLAIN_ENVIRONMENT = {"LC_ALL": "C.UTF-8", "TZ": "UTC", "TERM": "dumb", "SHELL": "/bin/bash"}
+
+
+@dataclass(frozen=True)
+class Image:
+    """What an image says of itself."""
+
+    identity: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    user: str = "root"
+    workdir: str = "/"
+    entrypoint: tuple[str, ...] = ()
+
+
+def working_directory(spec: WorkspaceSpec, image: Image) -> str:
+    chosen = posixpath.normpath(posixpath.join(image.workdir, spec.workdir or "."))
+    return "/workspace" if chosen == "/" and not spec.writable_root else chosen
+
+
+def writable_folders(spec: WorkspaceSpec, image: Image) -> list[str]:
+    """The folders of a read-only root that get a file system of their own, parents first."""
+    return sorted({"/tmp", AGENT_HOME, working_directory(spec, image)})
+
+
+def _command_bytes(command: str) -> bytes:
+    """Bash cannot hold a NUL, and a model may send half a surrogate pair."""
+    try:
+        data = command.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        data = command.encode(errors="replace")
+    return data.replace(b"\0", b"")
+
+
+def _plain(env: Mapping[str, str]) -> dict[str, str]:
+    """marshal refuses subclasses of `str`."""
+    return {str(name): str(value) for name, value in env.items()}
+
+
+class SupervisedWorkspace:
+    """`confined` says that the back end has one user and no control groups, so the supervisor keeps the caps."""
+
+    def __init__(self, channel: Channel, spec: WorkspaceSpec, image: Image, *, confined: bool = False) -> None:
+        self.workdir = working_directory(spec, image)
+        self.image = image.identity
+        self._limits, self._confined = spec.limits, confined
+        self._tunnels = Tunnels(self._tell_connection)
+        self._exchange = Exchange(channel, self._tunnels.hear)
+        try:
+            self._start(spec, image)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, WorkspaceDestroyedError):
+                cause = str(error).partition(": ")[2]
+                raise AttemptError(Stop.WORKSPACE_FAILED, f"the workspace did not start: {cause}") from error
+            raise
+
+    def shell(self, command: str, *, timeout: float) -> CommandResult:
+        return self._command("shell", command, timeout, self._limits.output, None)
+
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        stdin: bytes = b"",
+        on_output: OnOutput | None = None,
+        output_limit: int | None = None,
+    ) -> CommandResult:
+        return self._command(
+            "run",
+            command,
+            timeout,
+            self._limits.output if output_limit is None else output_limit,
+            on_output,
+            cwd=self._absolute(cwd or "."),
+            env=_plain(env or {}),
+            user=self._user(user),
+            stdin=stdin,
+            stream=on_output is not None,
+        )
+
+    def upload(self, path: str, tree: Tree, *, user: str | None = None, replace: bool = False) -> None:
+        for steps in transfer.upload_batches(self._absolute(path), tree, replace=replace):
+            try:
+                self._call("write", _FILE_SECONDS, user=self._user(user), steps=steps)
+            except WorkspaceDestroyedError as error:
+                raise WorkspaceDestroyedError(f"cannot upload to {path}, as {error}") from None
+
+    def download(self, path: str = ".", *, contents: bool = True, wanted: Sequence[str] = ()) -> Tree:
+        root = self._absolute(path)
+        names = [posixpath.normpath(name).removeprefix(f"{root}/") for name in wanted]
+        with self._replies("download", _FILE_SECONDS, path=root, contents=contents, wanted=names) as replies:
+            try:
+                return transfer.received_tree(replies)
+            except (ValueError, TypeError) as error:
+                self._exchange.abandon(f"it broke the protocol ({error})")
+
+    def stop_agent(self, *, keep_services: bool) -> None:
+        self._call("stop", GRACE, keep_services=keep_services)
+
+    def tunnel(self, host_port: int) -> int:
+        match self._call("listen", GRACE):
+            case ["done", int(port)]:
+                self._tunnels.routes[port] = host_port
+                return port
+        self._exchange.abandon("it broke the protocol (no port)")
+
+    def close(self) -> None:
+        self._exchange.close("it was closed")
+        self._tunnels.close()
+
+    def _start(self, spec: WorkspaceSpec, image: Image) -> None:
+        own = spec.writable_root
+        defaults = {"PATH": PATH, "HOSTNAME": HOSTNAME}
+        env = {**defaults, **image.env} if own else {**defaults, **_PLAIN_ENVIRONMENT, **image.env, "HOME": AGENT_HOME}
+        caps = (spec.limits.processes, spec.limits.memory, writable_folders(spec, image))
+        self._call(
+            "start",
+            GRACE,
+            user=self._user(spec.user) or (image.user if own else None),
+            workdir=self.workdir,
+            env=_plain({**env, **spec.env}),
+            writable_root=own,
+            entry=(list(image.entrypoint), image.user, image.workdir) if own and image.entrypoint else None,
+            caps=caps if self._confined else None,
+        )
+
+    def _command(
+        self, operation: str, command: str, timeout: float, limit: int, on_output: OnOutput | None, **more: object
+    ) -> CommandResult:
+        kept = {"stdout": bytearray(), "stderr": bytearray()}
+        arguments = {"command": _command_bytes(command), "timeout": float(timeout), "limit": limit, **more}
+        with self._replies(operation, timeout + GRACE, **arguments) as replies:
+            for message, body in replies:
+                match message:
+                    case ["output", "stdout" | "stderr" as name] if on_output:
+                        on_output(name, body)
+                    case ["kept", "stdout" | "stderr" as name] if body and len(kept[name]) <= limit + _NOTE_BYTES:
+                        kept[name] += body
+                    case ["done", int() | None as code, bool(truncated), float(seconds)]:
+                        stdout, stderr = bytes(kept["stdout"]), bytes(kept["stderr"])
+                        return CommandResult(code, stdout, stderr, code is None, truncated, seconds)
+                    case _:
+                        break
+        self._exchange.abandon("it broke the protocol (a malformed result)")
+
+    def _replies(self, operation: str, seconds: float, **arguments: object) -> contextlib.closing[Replies]:
+        return contextlib.closing(self._exchange.ask(operation, seconds, **arguments))
+
+    def _call(self, operation: str, seconds: float, **arguments: object) -> list[Any]:
+        with self._replies(operation, seconds, **arguments) as replies:
+            return next(replies)[0]
+
+    def _tell_connection(self, connection: int, event: str, data: bytes) -> None:
+        self._exchange.tell("connection", connection=connection, event=event, data=data)
+
+    def _absolute(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self.workdir, os.fspath(path)))
+
+    def _user(self, user: str | None) -> str | None:
+        if not self._confined or user is None:
+            return user
+        if user in (AGENT, str(AGENT_ID)):
+            return None
+        raise AttemptError(
+            Stop.UNSUPPORTED,
+            f"this workspace has only the user {AGENT!r}, not {user!r}; use --bench-workspace=docker",
+        )

@@ -1,0 +1,105 @@
+"""Commands in flight: their output, their time limit and their one reply."""
+
+from __future__ import annotations
+
+import time
+
+from . import processes
+from .wire import PIECE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .launcher import Launcher
+    from .loop import Loop
+    from .pipes import Outlet
+
+KILLED = 137
+NOT_STARTED = 126
+
+
+class Capture:
+    """The head and the tail of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self._head_size, self._tail_size = limit - limit // 2, limit // 2
+        self.head, self.tail = bytearray(), bytearray()
+        self.dropped = 0
+
+    def add(self, data: bytes) -> None:
+        room = self._head_size - len(self.head)
+        self.head += data[:room]
+        self.tail += data[room:]
+        excess = max(len(self.tail) - self._tail_size, 0)
+        del self.tail[:excess]
+        self.dropped += excess
+
+    def value(self) -> bytes:
+        note = b"\n[... %d bytes left out ...]\n" % self.dropped if self.dropped else b""
+        return bytes(self.head + note + self.tail)
+
+
+class Jobs:
+    """What all jobs share."""
+
+    def __init__(self, loop: Loop, launcher: Launcher, *, spare_services: bool) -> None:
+        self.loop, self.launcher, self.spare_services = loop, launcher, spare_services
+        self.running: set[Job] = set()
+
+
+class Job:
+    def __init__(self, jobs: Jobs, number: int, timeout: float, limit: int, *, stream: bool = False) -> None:
+        self._jobs, self._loop, self._number, self._stream = jobs, jobs.loop, number, stream
+        self._started = time.monotonic()
+        self._elders = {process.identity for process in processes.scan().values()}
+        self._outlets: tuple[Outlet, ...] = ()
+        self._leader = 0
+        self.captures = {"stdout": Capture(limit), "stderr": Capture(limit)}
+        jobs.running.add(self)
+        self._loop.after(timeout, self._time_out)
+
+    def follow(self, leader: int, stdout: Outlet, stderr: Outlet) -> None:
+        self._leader, self._outlets = leader, (stdout, stderr)
+        self._elders = {identity for identity in self._elders if identity[0] != leader}
+        stdout.sink = lambda data: self._take("stdout", data)
+        stderr.sink = lambda data: self._take("stderr", data)
+
+    def fail(self, error: Exception) -> None:
+        """The agent can bring this about, by using up the processes or removing a user, so it is a failed command."""
+        self._take("stderr", f"cannot start the command: {error}\n".encode(errors="replace"))
+        self.finish(NOT_STARTED)
+
+    def finish(self, exit_code: int | None) -> None:
+        if self not in self._jobs.running:
+            return
+        self._jobs.running.remove(self)
+        self._loop.cancel(self._time_out)
+        for outlet in self._outlets:
+            outlet.drain()
+            outlet.sink = None
+        for name, capture in self.captures.items():
+            kept = capture.value()
+            for start in range(0, len(kept), PIECE):
+                self._loop.send(self._number, "kept", name, body=kept[start : start + PIECE])
+        truncated = any(capture.dropped for capture in self.captures.values())
+        self._loop.send(self._number, "done", exit_code, truncated, time.monotonic() - self._started)
+
+    def abort(self, exit_code: int | None = KILLED, *, spare_services: bool = False) -> None:
+        """End all that the command started."""
+
+        def started(table: processes.Table) -> set[int]:
+            return processes.started_since(table, self._elders, self._leader, self._jobs.launcher.sessions)
+
+        if spare_services:
+            table = processes.scan()
+            self._elders |= processes.services(table, started(table), self._leader)
+        processes.end(started)
+        self.finish(exit_code)
+        self._loop.reap()
+
+    def _time_out(self) -> None:
+        self.abort(None, spare_services=self._jobs.spare_services)
+
+    def _take(self, name: str, data: bytes) -> None:
+        self.captures[name].add(data)
+        if self._stream:
+            self._loop.send(self._number, "output", name, body=data)

@@ -1,0 +1,89 @@
+"""The system calls that `os` lacks, and the supervisor's defences against the processes that it starts."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal as signal
+else:
+    import _signal as signal  # noqa: F401
+
+_SET_DUMPABLE, _SET_NAME, _SET_SECCOMP, _CAPBSET_DROP = 4, 15, 22, 24
+_CAP_SYS_PTRACE = 19
+_CAPABILITY_VERSION = 0x20080522
+_UNUSED_GROUP = 65533
+# prlimit64 by audit architecture: x86-64, x32, i386, AArch64 and Arm.
+_PRLIMIT = ((0xC000003E, 302), (0xC000003E, 0x4000012E), (0x40000003, 340), (0xC00000B7, 261), (0x40000028, 369))
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result: int) -> None:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _prctl(option: int, *arguments: int) -> None:
+    _check(_libc.prctl(option, *(ctypes.c_ulong(value) for value in (*arguments, 0, 0, 0)[:4])))
+
+
+def _limit_capabilities(*, keep_own: bool) -> None:
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0))
+    sets = (ctypes.c_uint32 * 6)()  # Effective, permitted and inheritable, in two halves.
+    if keep_own:
+        _check(_libc.capget(header, sets))
+        sets[2] = sets[5] = 0
+    _check(_libc.capset(header, sets))
+
+
+def defend() -> None:
+    """Put this process beyond the reach of its children, even those with its own uid.
+
+    The kernel drops every signal that they send to a PID 1 with no handler. Not being dumpable closes ptrace and
+    /proc/1; holding a capability that they cannot get closes renice and taskset. That leaves prlimit.
+    """
+    name = ctypes.create_string_buffer(b"init")
+    _prctl(_SET_NAME, ctypes.addressof(name))
+    if os.getuid() == 0:
+        _prctl(_CAPBSET_DROP, _CAP_SYS_PTRACE)
+        # prlimit wants the caller's group to equal all three of these.
+        os.setresgid(0, 0, _UNUSED_GROUP)
+    else:
+        _forbid_prlimit_on_init()
+    _limit_capabilities(keep_own=True)
+    _prctl(_SET_DUMPABLE, 0)
+
+
+def _forbid_prlimit_on_init() -> None:
+    load, jump_if_equal, answer = 0x20, 0x15, 0x06
+    architecture, call, first_argument = 4, 0, 16
+    refuse, allow = 0x00050001, 0x7FFF0000
+    steps = []
+    for machine, number in _PRLIMIT:
+        steps += [(load, 0, 0, architecture), (jump_if_equal, 0, 5, machine)]
+        steps += [(load, 0, 0, call), (jump_if_equal, 0, 3, number)]
+        steps += [(load, 0, 0, first_argument), (jump_if_equal, 0, 1, 1), (answer, 0, 0, refuse)]
+    steps.append((answer, 0, 0, allow))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = ctypes.create_string_buffer(struct.pack("HP", len(steps), ctypes.addressof(code)))
+    _prctl(_SET_SECCOMP, 2, ctypes.addressof(program))
+
+
+def become(uid: int, gid: int, groups: list[int]) -> None:
+    """In a child that has closed the channel: take a user's place, first in line for the out-of-memory killer."""
+    _prctl(_SET_DUMPABLE, 1)
+    try:
+        with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
+            score.write(b"1000")
+    except OSError:
+        pass  # Some runtimes have no such file.
+    if os.getuid() == 0:
+        os.setgroups(groups)
+        os.setresgid(gid, gid, gid)
+        os.setresuid(uid, uid, uid)
+    if uid != 0:
+        _limit_capabilities(keep_own=False)

@@ -1,0 +1,158 @@
+"""The requests that the supervisor answers. Each ends with one `done` or `failed`."""
+
+from __future__ import annotations
+
+import os
+
+from . import entrypoint, linux, processes
+from .jobs import Job, Jobs
+from .launcher import Launcher
+from .linux import signal
+from .loop import Loop
+from .pipes import Inlet, Outlet
+from .shell import Shell
+from .snapshot import Snapshot
+from .tunnels import Tunnels
+from .watchdog import Watchdog
+from .writing import Writer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_UNCLAIMED_SECONDS = 120.0
+_LONGEST_ARGUMENT = 100_000
+_SCRIPT = 250
+
+
+def _leave() -> None:
+    os._exit(0)
+
+
+class Supervisor:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._tunnels = Tunnels(loop)
+        self._image_processes: set[tuple[int, int]] = set()
+        self._image_session = 0
+        # The owner may die before it attaches, and then no end of input ever comes.
+        loop.after(_UNCLAIMED_SECONDS, _leave)
+
+    def handle(self, number: int, operation: str, arguments: dict[str, Any]) -> None:
+        try:
+            getattr(self, f"do_{operation}")(number, **arguments)
+        except (OSError, LookupError, ValueError, OverflowError, RecursionError) as error:
+            self._loop.send(number, "failed", str(error)[:2000])
+
+    def do_start(
+        self,
+        number: int,
+        user: str | None,
+        workdir: str,
+        env: dict[str, str],
+        writable_root: bool,
+        entry: tuple[list[str], str, str] | None,
+        caps: tuple[int | None, int | None, list[str]] | None,
+    ) -> None:
+        self._loop.cancel(_leave)
+        process_limit, memory, folders = caps or (None, None, [])
+        self._launcher = Launcher(user, workdir, env, process_limit)
+        self._jobs = Jobs(self._loop, self._launcher, spare_services=writable_root)
+        self._shell = Shell(self._jobs)
+        self._writable_root = writable_root
+        Writer(self._launcher.user).folder(workdir)
+        if not writable_root:
+            for folder in (workdir, self._launcher.user.home):
+                if os.path.ismount(folder) and folder not in ("/", "/tmp"):
+                    os.chown(folder, self._launcher.user.uid, self._launcher.user.gid)
+                    os.chmod(folder, 0o755)
+            os.chmod("/tmp", 0o1777)
+        if caps:
+            Watchdog(self._loop, memory, folders)
+        if entry:
+            self._image_session = entrypoint.start(self._launcher, *entry)
+            self._image_processes = {process.identity for process in processes.scan().values()}
+        self._loop.send(number, "done")
+
+    def do_shell(self, number: int, command: bytes, timeout: float, limit: int) -> None:
+        job = Job(self._jobs, number, timeout, limit)
+        try:
+            self._shell.execute(job, command)
+        except OSError as error:
+            job.fail(error)
+
+    def do_run(
+        self,
+        number: int,
+        command: bytes,
+        timeout: float,
+        limit: int,
+        cwd: str,
+        env: dict[str, str],
+        user: str | None,
+        stdin: bytes,
+        stream: bool,
+    ) -> None:
+        job = Job(self._jobs, number, timeout, limit, stream=stream)
+        try:
+            account = self._launcher.account(user)
+            stdout, stderr = Outlet(self._loop), Outlet(self._loop)
+            fds = {1: stdout.far_end, 2: stderr.far_end}
+            if stdin:
+                fds[0] = self._feed(stdin)
+            if len(command) > _LONGEST_ARGUMENT:
+                fds[_SCRIPT] = self._feed(command)
+                command = b'eval "$(</dev/fd/%d)" %d<&-' % (_SCRIPT, _SCRIPT)
+            pid = self._launcher.bash(["-c", "--", command], fds, account, cwd, env)
+        except (OSError, LookupError) as error:
+            job.fail(error)
+            return
+        job.follow(pid, stdout, stderr)
+        self._loop.on_exit[pid] = job.finish
+
+    def do_write(self, number: int, user: str | None, steps: list[tuple[Any, ...]]) -> None:
+        writer = Writer(self._launcher.account(user))
+        for step, *arguments in steps:
+            getattr(writer, step)(*arguments)
+        self._loop.send(number, "done")
+
+    def do_download(self, number: int, path: str, contents: bool, wanted: list[str]) -> None:
+        Snapshot(self._loop, number, contents=contents).send(path, wanted)
+
+    def do_stop(self, number: int, keep_services: bool) -> None:
+        if not keep_services and not self._image_session:
+            processes.send([-1], signal.SIGKILL)
+        for job in list(self._jobs.running):
+            job.abort()
+        self._shell.end()
+        if not keep_services:
+            processes.end(self._not_the_image_s)
+        self._loop.reap()
+        if not self._writable_root:
+            os.chmod("/tmp", 0o1777)  # In a sandbox with one uid, the agent owns it.
+        self._loop.send(number, "done")
+
+    def do_listen(self, number: int) -> None:
+        self._loop.send(number, "done", self._tunnels.listen())
+
+    def do_connection(self, _: int, connection: int, event: str, data: bytes) -> None:
+        if connection in self._tunnels.connections:
+            self._tunnels.hear(connection, event, data)
+
+    def _feed(self, data: bytes) -> int:
+        inlet = Inlet(self._loop)
+        inlet.write(data, last=True)
+        return inlet.far_end
+
+    def _not_the_image_s(self, table: processes.Table) -> set[int]:
+        return processes.started_since(table, self._image_processes, 0, {self._image_session})
+
+
+def main() -> None:
+    if os.getpid() != 1:
+        raise SystemExit("the supervisor signals every process that it can see, so it runs only as PID 1")
+    os.umask(0o022)
+    os.chdir("/")
+    loop = Loop()
+    linux.defend()
+    loop.serve(Supervisor(loop).handle)

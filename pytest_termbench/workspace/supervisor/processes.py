@@ -1,0 +1,135 @@
+"""Which processes a command started, and ending them."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .linux import signal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    Table = dict[int, "Process"]
+
+_GENTLE_ROUNDS = 4
+_PATIENCE = 10.0
+_TCP_LISTEN, _UNIX_ACCEPTING = b"0A", b"00010000"
+
+
+class Process:
+    def __init__(self, pid: int, stat: bytes) -> None:
+        fields = stat.rpartition(b")")[2].split()
+        self.pid, self.parent, self.session = pid, int(fields[1]), int(fields[3])
+        self.stopped = fields[0] == b"T"
+        self.dead = fields[0] in b"ZX" and int(fields[17]) <= 1
+        self.identity = (pid, int(fields[19]))
+        """With its start time, since pids are used again."""
+
+
+def read(path: str) -> bytes:
+    """A file of /proc, or nothing if its process has gone."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def scan() -> Table:
+    return {pid: Process(pid, stat) for pid in pids() if (stat := read(f"/proc/{pid}/stat"))}
+
+
+def lineage(table: Table, pid: int) -> list[Process]:
+    """The process, then its ancestors up to the one that hangs from PID 1."""
+    line: list[Process] = []
+    while pid in table and len(line) <= len(table):
+        line.append(table[pid])
+        pid = table[pid].parent
+    return line
+
+
+def started_since(table: Table, elders: set[tuple[int, int]], leader: int, other_sessions: set[int]) -> set[int]:
+    """What the command led by `leader` started: all that is newer than it and cannot be traced to something else."""
+    foreign = (other_sessions | {each.session for each in table.values() if each.identity in elders}) - {leader}
+    found = set()
+    for pid in table:
+        line = lineage(table, pid)
+        if line[-1].session not in foreign and not any(each.identity in elders for each in line):
+            found.add(pid)
+    return found
+
+
+def listening_sockets() -> tuple[set[str], set[str]]:
+    """The TCP ones and the Unix ones, as links in /proc/PID/fd name them."""
+
+    def named(file: str, state_column: int, state: bytes, inode_column: int) -> set[str]:
+        rows = [line.split() for line in read(f"/proc/net/{file}").splitlines()]
+        rows = [row for row in rows if len(row) > inode_column and row[state_column] == state]
+        return {f"socket:[{os.fsdecode(row[inode_column])}]" for row in rows}
+
+    return named("tcp", 3, _TCP_LISTEN, 9) | named("tcp6", 3, _TCP_LISTEN, 9), named("unix", 3, _UNIX_ACCEPTING, 6)
+
+
+def holds(pid: int, sockets: set[str]) -> bool:
+    try:
+        names = os.listdir(f"/proc/{pid}/fd") if sockets else []
+    except OSError:
+        return False
+    for name in names:
+        try:
+            if os.readlink(f"/proc/{pid}/fd/{name}") in sockets:
+                return True
+        except OSError:
+            continue
+    return False
+
+
+def services(table: Table, among: set[int], leader: int) -> set[tuple[int, int]]:
+    """The processes that listen. Agent programs talk to their parts over Unix sockets, so those count for daemons only."""
+    tcp, unix = listening_sockets()
+    return {
+        table[pid].identity
+        for pid in among - {leader}
+        if holds(pid, tcp if lineage(table, pid)[-1].pid == leader else tcp | unix)
+    }
+
+
+def send(targets: Iterable[int], number: int) -> None:
+    for pid in targets:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            continue
+
+
+def end(choose: Callable[[Table], set[int]]) -> None:
+    """Kill what `choose` picks, until it picks nothing alive or new.
+
+    Nothing is reaped meanwhile, so a process that forks and exits faster than a scan still leaves new corpses.
+    If they keep coming, the whole workspace is held still for a moment.
+    """
+    seen: set[int] = set()
+    paused: set[int] | None = None
+    rounds, deadline = 0, time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        table = scan()
+        chosen = choose(table)
+        send(chosen, signal.SIGKILL)
+        if chosen <= seen:
+            if all(table[pid].dead for pid in chosen):
+                break
+            time.sleep(0.001)
+            continue
+        seen |= chosen
+        rounds += 1
+        if rounds == _GENTLE_ROUNDS:
+            paused = {pid for pid, process in table.items() if process.stopped}
+            send([-1], signal.SIGSTOP)
+    if paused is not None:
+        send(set(pids()) - paused, signal.SIGCONT)

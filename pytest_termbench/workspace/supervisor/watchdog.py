@@ -1,0 +1,43 @@
+"""Caps on memory and on the number of files, where no control group or mount option sets them."""
+
+from __future__ import annotations
+
+import os
+
+from . import processes
+from .linux import signal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .loop import Loop
+
+MAX_FILES = 150_000
+"""In each writable folder of a read-only root."""
+_INTERVAL = 0.1
+
+
+def _memory(pid: int) -> int:
+    lines = processes.read(f"/proc/{pid}/status").splitlines()
+    return 1024 * sum(
+        int(line.split()[1]) for line in lines if line.startswith((b"RssAnon:", b"RssShmem:", b"VmSwap:"))
+    )
+
+
+class Watchdog:
+    def __init__(self, loop: Loop, memory: int | None, folders: list[str]) -> None:
+        self._loop, self._memory = loop, memory
+        self._allowed = dict.fromkeys(folders, MAX_FILES)
+        loop.after(_INTERVAL, self._look)
+
+    def _look(self) -> None:
+        self._loop.after(_INTERVAL, self._look)
+        if self._memory:
+            sizes = sorted((_memory(pid), pid) for pid in processes.pids())
+            while sum(size for size, _ in sizes) > self._memory:
+                processes.send([sizes.pop()[1]], signal.SIGKILL)
+        for folder, allowed in self._allowed.items():
+            usage = os.statvfs(folder)
+            if usage.f_files - usage.f_ffree > allowed:
+                # Nothing tells who made them.
+                processes.send([-1], signal.SIGKILL)
+                self._allowed[folder] = usage.f_files - usage.f_ffree + 100

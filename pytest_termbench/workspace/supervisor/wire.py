@@ -1,0 +1,25 @@
+"""The frames of the channel: a header, a message and a body of bytes. The host uses this module too.
+
+Messages to the supervisor are marshalled. Those from it are JSON, because the host does not trust them.
+"""
+
+from __future__ import annotations
+
+import struct
+
+HEADER = struct.Struct(">III")
+"""The number of the request or connection, then the lengths of the message and of the body."""
+PIECE = 1024 * 1024
+"""Senders cut what is longer into pieces of this size."""
+MAX_FRAME = 8 * PIECE
+EVENTS = 0
+"""The number under which the supervisor speaks of tunnel connections."""
+
+MAX_ENTRIES = 50_000
+MAX_NAME_BYTES = 8 * PIECE
+MAX_CONTENT_BYTES = 64 * PIECE
+MAX_CONNECTIONS = 128
+
+
+def frame(number: int, message: bytes, body: bytes = b"") -> bytes:
+    return HEADER.pack(number, len(message), len(body)) + message + body

@@ -1,0 +1,99 @@
+"""The host's end of tunnels. The workspace can reach only the loopback ports that the host has named."""
+
+import contextlib
+import queue
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pytest_termbench.workspace.supervisor.wire import MAX_CONNECTIONS, PIECE
+
+Tell = Callable[[int, str, bytes], None]
+_CONNECT_SECONDS = 30
+
+
+class Tunnels:
+    def __init__(self, tell: Tell) -> None:
+        self._tell = tell
+        self._connections: dict[int, _Connection] = {}
+        self.routes: dict[int, int] = {}
+        """Host ports by workspace port."""
+
+    def hear(self, message: list[Any], body: bytes) -> None:
+        event, number = message[:2]
+        if event == "open":
+            if message[2] not in self.routes or number in self._connections or len(self._connections) > MAX_CONNECTIONS:
+                self._tell(number, "close", b"")
+                return
+            self._connections[number] = _Connection(lambda event, data: self._tell(number, event, data))
+            arguments = (number, self.routes[message[2]])
+            threading.Thread(target=self._serve, args=arguments, name="termbench-tunnel", daemon=True).start()
+        elif connection := self._connections.get(number):
+            connection.hear(event, body)
+
+    def close(self) -> None:
+        for connection in list(self._connections.values()):
+            connection.end()
+
+    def _serve(self, number: int, port: int) -> None:
+        try:
+            self._connections[number].serve(port)
+        finally:
+            del self._connections[number]
+            self._tell(number, "close", b"")
+
+
+class _Connection:
+    """Each side sends one piece and waits to hear that it was taken, so a slow reader holds up nobody else."""
+
+    def __init__(self, tell: Callable[[str, bytes], None]) -> None:
+        self._tell = tell
+        self._socket = socket.socket()
+        self._pieces: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._taken = threading.Semaphore(0)
+        self._ended = False
+
+    def hear(self, event: str, body: bytes) -> None:
+        if event == "data" and self._pieces.empty():
+            self._pieces.put(body)
+        elif event == "taken":
+            self._taken.release()
+        else:
+            self.end()
+
+    def end(self) -> None:
+        self._ended = True
+        self._pieces.put(b"")
+        self._taken.release()
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def serve(self, port: int) -> None:
+        with self._socket, contextlib.suppress(OSError):
+            self._socket.settimeout(_CONNECT_SECONDS)
+            self._socket.connect(("127.0.0.1", port))
+            self._socket.settimeout(None)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            outward = threading.Thread(target=self._carry_out, name="termbench-tunnel", daemon=True)
+            outward.start()
+            self._carry_in()
+            outward.join()
+
+    def _carry_out(self) -> None:
+        with contextlib.suppress(OSError):
+            while data := self._pieces.get():
+                self._socket.sendall(data)
+                self._tell("taken", b"")
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def _carry_in(self) -> None:
+        while not self._ended:
+            try:
+                data = self._socket.recv(PIECE // 4)
+            except OSError:
+                data = b""
+            self._tell("data", data)
+            self._taken.acquire()
+            if not data:
+                return
