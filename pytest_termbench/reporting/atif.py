@@ -1,0 +1,86 @@
+"""Transcripts as trajectories in ATIF, the format that Harbor reads. What ATIF has no place for is under `extra`."""
+
+from typing import Any
+
+from pytest_termbench.values.attempt import Attempt, Call, Step, Usage
+from pytest_termbench.values.base import FORMAT
+from pytest_termbench.values.record import Record, Transcript
+
+Json = dict[str, Any]
+
+_METRICS = {
+    "input_tokens": "prompt_tokens",
+    "output_tokens": "completion_tokens",
+    "cached_tokens": "cached_tokens",
+    "cost_usd": "cost_usd",
+}
+
+
+def to_atif(record: Record, transcript: Transcript, *, run_id: str, version: str) -> Json:
+    attempt = transcript.attempt
+    # ATIF wants at least one step, and an attempt that never began has none.
+    steps = attempt.steps or (Step(source="user", text=transcript.prompt),)
+    ours = transcript.model_dump(exclude={"attempt": {"steps"}})
+    return {
+        "schema_version": "ATIF-v1.6",
+        "session_id": "/".join(map(str, (run_id, *record.key))),
+        "agent": {"name": record.agent, "version": version, **({"model_name": record.model} if record.model else {})},
+        "steps": [_write_step(number, step) for number, step in enumerate(steps, 1)],
+        "final_metrics": {**_metrics(attempt.usage, "total_"), "total_steps": len(steps)},
+        "extra": {"termbench": {"format": FORMAT, **record.key._asdict(), "began": bool(attempt.steps), **ours}},
+    }
+
+
+def from_atif(trajectory: Json) -> Transcript:
+    """Read back what `to_atif` wrote."""
+    ours = trajectory["extra"]["termbench"]
+    steps = [_read_step(step) for step in trajectory["steps"]] if ours["began"] else []
+    return Transcript.model_validate({**ours, "attempt": Attempt.model_validate({**ours["attempt"], "steps": steps})})
+
+
+def _metrics(usage: Usage, prefix: str = "") -> Json:
+    return {prefix + _METRICS[name]: amount for name, amount in usage.model_dump(exclude_none=True).items()}
+
+
+def _write_step(number: int, step: Step) -> Json:
+    written: Json = {"step_id": number, "source": step.source, "message": step.text}
+    placed = {"source", "text"}
+    extra: Json = {}
+    if step.source == "agent":
+        placed |= {"reasoning", "usage", "calls"}
+        if step.reasoning:
+            written["reasoning_content"] = step.reasoning
+        if step.usage is not None:
+            written["metrics"] = _metrics(step.usage)
+        if step.calls:
+            written["tool_calls"] = [
+                {"tool_call_id": call.id, "function_name": call.tool, "arguments": call.arguments}
+                for call in step.calls
+            ]
+            results = [{"source_call_id": call.id, "content": call.stdout + call.stderr} for call in step.calls]
+            written["observation"] = {"results": results}
+            extra["results"] = [_write_result(call) for call in step.calls]
+    extra |= step.model_dump(exclude=placed, exclude_defaults=True)
+    return {**written, "extra": {"termbench": extra}} if extra else written
+
+
+def _write_result(call: Call) -> Json:
+    rest = call.model_dump(exclude={"id", "tool", "arguments", "stdout", "stderr"}, exclude_defaults=True)
+    return {**rest, "stderr_from": len(call.stdout)}
+
+
+def _read_step(step: Json) -> Step:
+    extra = step.get("extra", {}).get("termbench", {})
+    fields = {"source": step["source"], "text": step["message"], "reasoning": step.get("reasoning_content", "")}
+    if "metrics" in step:
+        fields["usage"] = {ours: step["metrics"].get(theirs) for ours, theirs in _METRICS.items()}
+    if "tool_calls" in step:
+        parts = zip(step["tool_calls"], step["observation"]["results"], extra["results"], strict=True)
+        fields["calls"] = [_read_call(*part) for part in parts]
+    return Step.model_validate(fields | extra)
+
+
+def _read_call(call: Json, result: Json, rest: Json) -> Call:
+    content, cut = result["content"], rest["stderr_from"]
+    named = {"id": call["tool_call_id"], "tool": call["function_name"], "arguments": call["arguments"]}
+    return Call.model_validate({**rest, **named, "stdout": content[:cut], "stderr": content[cut:]})

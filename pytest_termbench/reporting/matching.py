@@ -1,0 +1,21 @@
+"""Scenario ids as people type them and expect them sorted."""
+
+import re
+from fnmatch import fnmatchcase
+
+
+def matches(pattern: str, scenario_id: str) -> bool:
+    """Whether an id or a glob names this scenario. Case, separators and leading zeros do not matter."""
+    pattern, scenario_id = pattern.strip().casefold(), scenario_id.casefold()
+    if pattern == scenario_id or fnmatchcase(scenario_id, pattern):
+        return True
+    return not set(pattern) & set("*?[") and _words(pattern) == _words(scenario_id) != []
+
+
+def natural(name: str) -> tuple[list[tuple[int, str]], str]:
+    """A sort key that puts `task-2` before `task-10`."""
+    return [(len(word) if word.isdecimal() else 0, word) for word in _words(name.casefold())], name
+
+
+def _words(name: str) -> list[str]:
+    return [word.lstrip("0") or "0" for word in re.findall(r"\d+|[^\d\s_-]+", name)]

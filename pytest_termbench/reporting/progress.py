@@ -1,0 +1,67 @@
+"""The score so far, while a run goes on."""
+
+from collections import Counter, defaultdict
+from fractions import Fraction
+
+from pytest_termbench.reporting.means import exact, total
+from pytest_termbench.reporting.text import count, one_line, printable
+from pytest_termbench.values.manifest import Plan
+from pytest_termbench.values.record import Record
+from pytest_termbench.values.scenario import PackInfo
+from pytest_termbench.values.trial import Key
+
+
+class _Tally:
+    """One variant on one pack. An attempt costs the same however many came before it."""
+
+    def __init__(self, pack: PackInfo) -> None:
+        self._pack = pack
+        self._scenarios: dict[str, tuple[Fraction, int]] = {}
+        self._sums: dict[str, Fraction] = defaultdict(Fraction)
+        self._sizes: Counter[str] = Counter()
+
+    def add(self, scenario: str, category: str, score: float) -> None:
+        group = "" if self._pack.total == "flat" else category
+        points, attempts = self._scenarios.get(scenario, (Fraction(), 0))
+        if attempts:
+            self._sums[group] -= points / attempts
+        else:
+            self._sizes[group] += 1
+        points, attempts = self._scenarios[scenario] = points + exact(score), attempts + 1
+        self._sums[group] += points / attempts
+
+    @property
+    def score(self) -> float:
+        return float(total(self._pack, [(name, self._sums[name] / size) for name, size in self._sizes.items()]) or 0)
+
+
+class RunningScore:
+    """Ends on the summary's scores. A later record of a key replaces an error, as on a resumed run."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._planned = len(plan.keys)
+        self._packs = {pack.name: pack for pack in plan.packs}
+        self._tallies: dict[tuple[str, str], _Tally] = {}
+        self._scored: set[Key] = set()
+        self._errored: set[Key] = set()
+
+    def add(self, record: Record) -> None:
+        if record.key in self._scored:
+            return
+        if record.score is None:
+            self._errored.add(record.key)
+            return
+        self._errored.discard(record.key)
+        self._scored.add(record.key)
+        tally = _Tally(self._packs.get(record.pack) or PackInfo(name=record.pack))
+        self._tallies.setdefault((record.pack, record.variant), tally).add(
+            record.scenario, record.category, record.score
+        )
+
+    def line(self) -> str:
+        parts = [f"{len(self._scored) + len(self._errored)}/{self._planned} done"]
+        for (pack, variant), tally in sorted(self._tallies.items()):
+            parts.append(f"{variant if len(self._packs) < 2 else f'{variant} on {pack}'} {tally.score:.1f}")
+        if self._errored:
+            parts.append(count(len(self._errored), "error"))
+        return printable(one_line(", ".join(parts), 400))

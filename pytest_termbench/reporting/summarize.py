@@ -1,0 +1,66 @@
+"""From a run's records to its summary."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_termbench.reporting.effort import total_effort
+from pytest_termbench.reporting.files import SUMMARY
+from pytest_termbench.reporting.paired import compare
+from pytest_termbench.reporting.run import Run, load_run, read_value
+from pytest_termbench.reporting.secrets import Secrets
+from pytest_termbench.reporting.totals import total_scenario, total_variant
+from pytest_termbench.values.record import Record
+from pytest_termbench.values.scenario import PackInfo
+from pytest_termbench.values.settings import Variant
+from pytest_termbench.values.summary import Summary
+
+_Attempts = dict[int, Record | None]
+
+
+def summarize(run: Run, problems: Sequence[str] = ()) -> Summary:
+    """Everything but the gate."""
+    manifest = run.manifest
+    planned: dict[tuple[str, str], dict[str, _Attempts]] = defaultdict(lambda: defaultdict(dict))
+    for key in sorted(run.planned):
+        planned[key.pack, key.variant][key.scenario][key.attempt] = run.records.get(key)
+
+    described = {pack.name: pack for pack in manifest.plan.packs}
+    packs = {name: described.get(name) or PackInfo(name=name) for name, _ in sorted(planned)}
+    variants = {variant.name: variant for variant in manifest.settings.variants}
+    variants |= {name: Variant(name=name) for _, name in sorted(planned) if name not in variants}
+    scenarios = {(scenario.pack, scenario.id): scenario for scenario in manifest.plan.scenarios}
+
+    results, efforts = [], []
+    for pack, variant in ((pack, variant) for pack in packs for variant in variants if (pack, variant) in planned):
+        found = planned[pack, variant]
+        totals = [total_scenario(scenarios[pack, name], attempts) for name, attempts in found.items()]
+        results.append(total_variant(packs[pack], variants[variant], totals))
+        records = [record for attempts in found.values() for record in attempts.values() if record]
+        efforts.append(total_effort(pack, variant, records))
+
+    secrets = Secrets(manifest.settings)
+    summary = Summary(
+        id=manifest.id,
+        started_at=manifest.started_at,
+        complete=bool(manifest.plan.keys) and not problems and all(result.complete for result in results),
+        problems=secrets.hide_in(tuple(problems)),
+        settings=secrets.hide_in(manifest.settings.model_dump()),
+        versions=manifest.versions,
+        agents=secrets.hide_in(manifest.agents),
+        packs=packs,
+        results=tuple(results),
+        efforts=tuple(efforts),
+    )
+    rankings = [summary.ranking(pack) for pack in packs]
+    comparisons = [compare(packs[best.pack], best, other) for best, *others in rankings for other in others]
+    return summary.model_copy(update={"comparisons": tuple(comparisons)})
+
+
+def load_summary(path: Path) -> Summary:
+    """From a summary file under any name, or a run's folder. A run that never concluded is totalled as it stands."""
+    if path.is_file():
+        return read_value(Summary, path)
+    if (path / SUMMARY).is_file():
+        return read_value(Summary, path / SUMMARY)
+    return summarize(load_run(path))

@@ -1,0 +1,80 @@
+"""The scoreboard that ends a run."""
+
+from pytest_termbench.reporting import wording
+from pytest_termbench.reporting.failure import explain
+from pytest_termbench.reporting.lines import Line, Tone, aligned, wrapped
+from pytest_termbench.reporting.tables import category_table, leaderboard
+from pytest_termbench.values.summary import Decision, GateResult, Result, Summary
+
+__all__ = ["Line", "explain", "scoreboard"]
+
+_TONES: dict[Decision, Tone] = {"met": "good", "missed": "bad", "undecided": "warn"}
+_BAR = 10
+
+
+def scoreboard(summary: Summary) -> list[Line]:
+    """The most telling parts come last, where the eye lands when a run ends."""
+    blocks = [_result(summary, result) for result in summary.results]
+    blocks += [_leaderboard(summary, pack) for pack in summary.packs if len(summary.ranking(pack)) > 1]
+    if not summary.results:
+        blocks.append([Line("No scenario was run.", "warn")])
+    blocks.append([line for note in wording.warnings(summary) for line in wrapped(note, "warn", rest="  ")])
+    if summary.gate:
+        blocks.append(_gate(summary.gate))
+    return [line for block in blocks if block for line in (Line(), *block)][1:]
+
+
+def _result(summary: Summary, result: Result) -> list[Line]:
+    effort = summary.effort(result)
+    score = "no score"
+    if result.score is not None:
+        score = f"score {wording.points(result.score)} (95% interval {wording.span(result.interval)})"
+    lines = wrapped(f"{result.variant} on {result.pack}: {score}", "bold", rest="  ")
+    if result.complete:
+        lines += wrapped(wording.tally(result), first="  ")
+    else:
+        lines += wrapped(f"{wording.tally(result)}; {wording.errors_as_zero(result)}", "warn", first="  ")
+    if result.score is not None:
+        lines += [Line(), *_categories(result)]
+    notes = [
+        line for note in (wording.pass_rates(result), wording.spending(effort)) for line in wrapped(note, first="  ")
+    ]
+    notes += [
+        line for note in wording.cautions(result, effort) for line in wrapped(note, "warn", first="  ", rest="    ")
+    ]
+    return [*lines, Line(), *notes] if notes else lines
+
+
+def _categories(result: Result) -> list[Line]:
+    table = category_table(result)
+    table[0][3:] = ["Correct", "Effic.", "Discip."]
+    scores = [None, *(category.score for category in result.categories.values()), result.score]
+    header, *rows, total = aligned([[row[0], _bar(score), *row[1:]] for row, score in zip(table, scores, strict=True)])
+    return [Line(header), *map(Line, rows), Line(total, "bold")]
+
+
+def _bar(score: float | None) -> str:
+    if score is None:
+        return ""
+    filled = round(score / 100 * _BAR)
+    return "█" * filled + "░" * (_BAR - filled)
+
+
+def _leaderboard(summary: Summary, pack: str) -> list[Line]:
+    lines = [*wrapped(f"Leaderboard for {pack}", "bold"), *map(Line, aligned(leaderboard(summary, pack))), Line()]
+    for comparison in summary.comparisons:
+        if comparison.pack == pack:
+            lines += wrapped(wording.verdict(comparison), first="  ", rest="    ")
+    return lines
+
+
+def _gate(gate: GateResult) -> list[Line]:
+    lines = []
+    for comparison in gate.comparisons:
+        if notes := wording.movements(comparison):
+            lines += wrapped(f"{comparison.variant} on {comparison.pack}, since the baseline", "bold")
+            lines += [*(line for note in notes for line in wrapped(note, first="  ", rest="    ")), Line()]
+    lines.append(Line(wording.gate_heading(gate), _TONES[gate.decision]))
+    for reason in gate.reasons:
+        lines += wrapped(reason.text, _TONES[reason.decision], first=f"  {reason.decision:<11}")
+    return lines

@@ -1,0 +1,99 @@
+"""One variant's result on one pack."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from pytest_termbench.reporting import stats
+from pytest_termbench.reporting.matching import natural
+from pytest_termbench.reporting.means import inexact, pack_mean, scenario_mean, shares
+from pytest_termbench.values.record import Record
+from pytest_termbench.values.scenario import Category, PackInfo, ScenarioInfo
+from pytest_termbench.values.score import AXES, STATUSES, Axis, Status
+from pytest_termbench.values.settings import Variant
+from pytest_termbench.values.summary import CategoryResult, Interval, Outcome, Result, ScenarioResult
+
+
+def total_scenario(scenario: ScenarioInfo, records: dict[int, Record | None]) -> ScenarioResult:
+    """`records` has an entry for each planned attempt."""
+    outcomes = tuple(_outcome(attempt, records[attempt]) for attempt in sorted(records))
+    result = ScenarioResult(
+        id=scenario.id, category=scenario.category, digest=scenario.digest, score=None, attempts=outcomes
+    )
+    return result.model_copy(update={"score": inexact(scenario_mean(result))})
+
+
+def total_variant(pack: PackInfo, variant: Variant, scenarios: Sequence[ScenarioResult]) -> Result:
+    scenarios = sorted(scenarios, key=lambda scenario: natural(scenario.id))
+    outcomes = [outcome for scenario in scenarios for outcome in scenario.attempts]
+    scored = [scenario for scenario in scenarios if scenario.scored]
+    contents = "".join(f"{scenario.id}\0{scenario.digest}\0" for scenario in scenarios)
+    return Result(
+        pack=pack.name,
+        variant=variant.name,
+        agent=variant.agent,
+        model=variant.model,
+        digest=hashlib.sha256(contents.encode()).hexdigest(),
+        score=inexact(pack_mean(pack, scenarios)),
+        interval=_interval(pack, scored),
+        score_errors_as_zero=float(pack_mean(pack, scenarios, unscored=0) or 0),
+        complete=all(outcome.score is not None for outcome in outcomes),
+        counts=_counts(scenarios),
+        missing=sum(outcome.status == "missing" for outcome in outcomes),
+        axes=_axes(pack, scenarios),
+        categories=_categories(pack, scenarios),
+        pass_at_k=_rates(stats.pass_at_k, scored),
+        pass_hat_k=_rates(stats.pass_hat_k, scored),
+        flaky=tuple(scenario.id for scenario in scored if 0 < scenario.passed < scenario.scored),
+        stop_reasons=dict(Counter(each.stop_reason for each in outcomes if each.stop_reason).most_common()),
+        scenarios=tuple(scenarios),
+    )
+
+
+def _outcome(attempt: int, record: Record | None) -> Outcome:
+    if record is None:
+        return Outcome(attempt=attempt, status="missing")
+    if record.status == "error" or record.score is None:
+        return Outcome(attempt=attempt, status="error", stop_reason=record.stop_reason)
+    return Outcome.model_validate(record, from_attributes=True)
+
+
+def _counts(scenarios: Sequence[ScenarioResult]) -> dict[Status, int]:
+    found = Counter(outcome.status for scenario in scenarios for outcome in scenario.attempts)
+    return {status: found[status] for status in STATUSES}
+
+
+def _axes(pack: PackInfo, scenarios: Sequence[ScenarioResult]) -> dict[Axis, float | None]:
+    return {axis: inexact(pack_mean(pack, scenarios, axis)) for axis in AXES}
+
+
+def _interval(pack: PackInfo, scored: Sequence[ScenarioResult]) -> Interval | None:
+    if not scored:
+        return None
+    weights = [float(share) for share in shares(pack, [scenario.category for scenario in scored])]
+    return stats.score_interval([scenario.score or 0 for scenario in scored], weights)
+
+
+def _categories(pack: PackInfo, scenarios: Sequence[ScenarioResult]) -> dict[str, CategoryResult]:
+    present = {scenario.category for scenario in scenarios}
+    names = [name for name in pack.categories if name in present] + sorted(present - set(pack.categories))
+    results = {}
+    for name in names:
+        category = pack.categories.get(name, Category())
+        members = [scenario for scenario in scenarios if scenario.category == name]
+        results[name] = CategoryResult(
+            title=category.title or name,
+            weight=len(members) if pack.total == "flat" else category.weight,
+            score=inexact(pack_mean(pack, members)),
+            counts=_counts(members),
+            axes=_axes(pack, members),
+        )
+    return results
+
+
+def _rates(rate: Callable[[int, int, int], float], scored: Sequence[ScenarioResult]) -> dict[int, float]:
+    """For each k that every scenario has enough scored attempts for."""
+    tallies = [(scenario.scored, scenario.passed) for scenario in scored]
+    most = min((attempts for attempts, _ in tallies), default=0)
+    return {k: fmean(rate(attempts, passed, k) for attempts, passed in tallies) for k in range(1, most + 1)}
