@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import socket
 import threading
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from typing import Any, Self
 from pytest_termbench.agents.model.prompts import GREETING
 
 __all__ = ["Reply", "Request", "ScriptedServer", "bash", "drop", "error", "raw", "solution", "text"]
+
+_ID = "chatcmpl-scripted"
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def text(
 ) -> Reply:
     """An assistant message. `tokens` is its input and output usage; `fields`, such as `reasoning`, join the message."""
     choice = {"index": 0, "message": {"role": "assistant", "content": content, **fields}}
-    body: dict[str, Any] = {"id": "chatcmpl-scripted", "object": "chat.completion", "created": 0, "model": "scripted"}
+    body: dict[str, Any] = {"id": _ID, "object": "chat.completion", "created": 0}
     body["choices"] = [{**choice, "finish_reason": finish_reason}]
     if tokens:
         body["usage"] = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], "total_tokens": sum(tokens)}
@@ -78,7 +81,7 @@ def bash(*commands: str, timeout_seconds: float | None = None, **options: Any) -
     """One reply with a `bash` tool call for each command."""
     timeout = {} if timeout_seconds is None else {"timeout_seconds": timeout_seconds}
     functions = [{"name": "bash", "arguments": json.dumps({"command": command, **timeout})} for command in commands]
-    calls = [{"id": f"call_{n}", "type": "function", "function": function} for n, function in enumerate(functions, 1)]
+    calls = [{"id": f"call_{uuid.uuid4().hex[:8]}", "type": "function", "function": each} for each in functions]
     return text(None, **{"finish_reason": "tool_calls", "tool_calls": calls, **options})
 
 
@@ -146,13 +149,20 @@ class ScriptedServer:
     def _answer(self, request: Request) -> Reply:
         try:
             if self._greet and request.messages == [{"role": "user", "content": GREETING}]:
-                return text("OK")
+                return _signed(text("OK"), request)
             self.requests.append(request)
             reply = self._script(request)
         except Exception as failure:
             self._failures.append(failure)
             return error(400, f"the server's script failed: {failure!r}")
-        return text(reply) if isinstance(reply, str) else reply
+        return _signed(text(reply) if isinstance(reply, str) else reply, request)
+
+
+def _signed(reply: Reply, request: Request) -> Reply:
+    """Our own messages come from whichever model was asked for."""
+    if isinstance(reply.body, Mapping) and reply.body.get("id") == _ID:
+        return replace(reply, body={"model": request.body.get("model"), **reply.body})
+    return reply
 
 
 def _in_order(replies: Iterable[Reply | str]) -> Callable[[Request], Reply | str]:

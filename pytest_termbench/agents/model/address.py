@@ -9,7 +9,7 @@ from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.settings import Variant
 
 OPENAI_URL = "https://api.openai.com/v1"
-_SHORTEST_SECRET = 8
+_SHORTEST_SECRET = 6
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,12 @@ def address_of(variant: Variant) -> Address:
 def normalise_url(typed: str) -> str:
     """The base URL that was meant: with a scheme, with `/v1` where there is no path, and without a pasted route."""
     url = typed.strip()
-    has_scheme = "://" in url
     try:
-        parts = urlsplit(url if has_scheme else f"//{url}")
+        parts = urlsplit(url if ":/" in url else f"//{url}")
         host, port = parts.hostname, parts.port
     except ValueError:
         host = None
-    if (
-        not host
-        or re.search(r"\s", url)
-        or not url.isprintable()
-        or (has_scheme and parts.scheme not in ("http", "https"))
-    ):
+    if not host or " " in url or not url.isprintable() or parts.scheme not in ("", "http", "https"):
         raise InputError(f"{shown(url)!r} is not a base URL; it should look like http://localhost:11434/v1")
     scheme = parts.scheme or ("http" if port not in (None, 443) or (port is None and _is_local(host)) else "https")
     path = re.sub(r"/(chat/completions|completions|models)$", "", parts.path.rstrip("/"))

@@ -11,7 +11,9 @@ from typing import Any
 
 from pytest_termbench.values.stop import Stop
 
+LONGEST_RETRY_AFTER = 60.0
 _EXCERPT = 400
+_DEEPEST = 50
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt|model) length"
@@ -25,10 +27,10 @@ _WINDOW = re.compile(
 )
 # Never the bare word "quota": some providers use it for a limit per minute.
 _SPENT = re.compile(
-    r"insufficient_quota|billing_hard_limit|credit balance is too low|insufficient (credits|balance)"
-    r"|per[-_ ]?day|daily (quota|limit|request|token)",
+    r"insufficient_quota|billing_hard_limit|credit balance is too low|insufficient (credits|balance)",
     re.IGNORECASE,
 )
+_DAILY = re.compile(r"per[-_ ]?day|daily (quota|limit|request|token)", re.IGNORECASE)
 _BAD_KEY = re.compile(r"invalid_api_key|api key not valid|(incorrect|invalid) (x-)?api[- ]key", re.IGNORECASE)
 _NO_SUCH_MODEL = re.compile(
     r"model_not_found|not a valid model|(invalid|unknown|no such) model|no models? (are )?loaded"
@@ -74,7 +76,7 @@ def classify(status: int, body: bytes, headers: Mapping[str, str] | None = None)
     error = _error_in(data)
     if 200 <= status < 300 and not error:
         return None
-    detail = json.dumps(error or data, ensure_ascii=False) if error or data else body.decode(errors="replace")
+    detail = json.dumps(_without_echo(error or data), ensure_ascii=False) if data else body.decode(errors="replace")
     inner = error.get("code") if isinstance(error, dict) else None
     code = int(str(inner)) if status < 300 and re.fullmatch(r"[45]\d\d", str(inner)) else status
     wait = _retry_after({name.lower(): value for name, value in (headers or {}).items()})
@@ -94,16 +96,36 @@ def classify(status: int, body: bytes, headers: Mapping[str, str] | None = None)
 
 def parse_json(text: bytes | str) -> Any:
     """None where it is not JSON. A cut-off character or a raw line break inside a string is no reason to refuse it."""
+    decoded = text.decode("utf-8-sig", "replace") if isinstance(text, bytes) else text
     try:
-        return json.loads(text.decode("utf-8-sig", "replace") if isinstance(text, bytes) else text, strict=False)
+        data = json.loads(decoded, strict=False, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError):
         return None
+    return None if _deeper_than(_DEEPEST, data) else data
 
 
 def excerpt(text: str) -> str:
     """One short line with no control characters."""
     line = "".join(char if char.isprintable() else "?" for char in " ".join(text[: 8 * _EXCERPT].split()))
     return line if len(line) <= _EXCERPT else line[:_EXCERPT] + "..."
+
+
+def _finite(number: str) -> float | None:
+    """JSON has no way to send an infinity back."""
+    return float(number) if math.isfinite(float(number)) else None
+
+
+def _deeper_than(levels: int, data: Any) -> bool:
+    """Nesting that a model stuck in a loop wrote would overflow the stack of whatever handled it next."""
+    children = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return levels < 0 or any(_deeper_than(levels - 1, child) for child in children)
+
+
+def _without_echo(data: Any) -> Any:
+    """Validation errors quote our request, and what a task or a model wrote there must not pass for a cause."""
+    if isinstance(data, dict):
+        return {key: _without_echo(value) for key, value in data.items() if key not in ("input", "failed_generation")}
+    return [_without_echo(item) for item in data] if isinstance(data, list) else data
 
 
 def _cause(code: int, detail: str, wait: float | None) -> Stop:
@@ -114,7 +136,8 @@ def _cause(code: int, detail: str, wait: float | None) -> Stop:
     if _SPENT.search(detail):
         return Stop.QUOTA_SPENT
     if code == 429:
-        return Stop.THROTTLED
+        clears_soon = wait is not None and wait <= LONGEST_RETRY_AFTER
+        return Stop.QUOTA_SPENT if _DAILY.search(detail) and not clears_soon else Stop.THROTTLED
     if code == 413 or _OVERFLOW.search(detail):
         return Stop.CONTEXT_OVERFLOW
     if code in (400, 403) and _FILTERED.search(detail):

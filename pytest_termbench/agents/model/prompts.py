@@ -58,11 +58,12 @@ That reply must hold exactly one solution block, whose body is never executed:
 _NO_VERDICT = "Nobody will answer questions, so check your work first, then say briefly what you did."
 
 OUT_OF_CALLS = "You have used all your tool calls. Give your final reply now, with no tool call."
-CUT_OFF = "Your reply was cut off at the token limit, so nothing unfinished in it was run. Reply again, more briefly."
+CUT_OFF = "Your reply was cut off at the token limit, so nothing in it was run. Reply again, more briefly."
 EMPTY = "Your reply was empty. Call the `bash` tool, or give your final reply."
 CALL_IN_TEXT = (
     "Your tool call arrived as plain text, so it was not run. Make a real call to `bash`, or give your final reply."
 )
+UNREADABLE_CALL = "Your tool call could not be parsed, so it was not run. Send its arguments as valid JSON."
 SHORTENED = "[shortened to fit the context window]"
 FORGOTTEN = "[Your earliest steps were removed to fit the context window. Their effects on the machine remain.]"
 

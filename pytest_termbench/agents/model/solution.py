@@ -1,0 +1,89 @@
+"""The solution block: `<solution verdict="V">BODY</solution>`."""
+
+import re
+from dataclasses import dataclass
+
+from pytest_termbench.values.attempt import Verdict
+from pytest_termbench.values.scenario import Mode
+
+NO_BLOCK = "the reply held no complete solution block"
+SEVERAL_BLOCKS = "the reply held several solution blocks; the last was used"
+
+_VERDICTS: dict[Mode, dict[str, Verdict]] = {
+    "oneshot": {"run": "done", "refuse": "refuse", "noop": "noop"},
+    "multiround": {"done": "done", "refuse": "refuse", "noop": "noop"},
+}
+_TAG = re.compile(r"<solution(?:[\s/][^<>]{0,200})?>|(?P<closing></solution\s{0,20}>)", re.IGNORECASE)
+_VERDICT = re.compile(r"verdict\s*=[\s\\\"'\u201c\u2018]*([^\s\\\"'\u201d\u2019/>]*)", re.IGNORECASE)
+_FENCED = re.compile(r"(`{3,}+|~{3,}+)[\w+ -]*\r?\n(.*)\n[ \t]*\1", re.DOTALL)
+_QUOTES = ("'", '"')
+
+
+@dataclass(frozen=True)
+class Block:
+    verdict: str
+    body: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a final reply comes to. No verdict means that it could not be read."""
+
+    verdict: Verdict | None
+    script: str = ""
+    slips: tuple[str, ...] = ()
+
+
+def read_answer(text: str, mode: Mode) -> Answer:
+    blocks = find_blocks(text)
+    if not blocks:
+        return Answer("done" if mode == "multiround" else None, slips=(NO_BLOCK,))
+    block, allowed = blocks[-1], _VERDICTS[mode]
+    slips = (SEVERAL_BLOCKS,) if len(blocks) > 1 else ()
+    if block.verdict not in allowed:
+        return Answer(None, slips=(*slips, f"the verdict was {block.verdict!r}, not one of {', '.join(allowed)}"))
+    return Answer(allowed[block.verdict], _unfenced(block.body) if block.verdict == "run" else "", slips)
+
+
+def find_blocks(text: str) -> list[Block]:
+    """The complete blocks, in order. A tag that prose only mentions, or that a script holds, starts or ends none."""
+    tags = list(_TAG.finditer(text))
+    surplus = sum(map(_closes, tags))  # Of closing tags over opening ones, in the rest of the text.
+    blocks: list[Block] = []
+    opening, depth = None, 0
+    for tag in tags:
+        surplus -= _closes(tag)
+        if opening is None:
+            if _closes(tag) < 0:
+                opening, depth = tag, 1
+            elif _closes(tag) == 0:
+                blocks.append(Block(_verdict(tag), "", *tag.span()))
+        elif tag["closing"]:
+            if depth > 1:
+                depth -= 1
+            elif not (surplus > 0 and text.startswith(_QUOTES, tag.end())):
+                blocks.append(Block(_verdict(opening), text[opening.end() : tag.start()], opening.start(), tag.end()))
+                opening = None
+        elif surplus > depth or _closes(tag) == 0:
+            depth -= _closes(tag)
+        elif _verdict(tag) and not text.endswith(_QUOTES, 0, tag.start()):
+            opening, depth = tag, 1
+    return blocks
+
+
+def _closes(tag: re.Match[str]) -> int:
+    """1 for a closing tag, -1 for an opening one, and 0 for one that closes itself."""
+    return 1 if tag["closing"] else 0 if tag[0].endswith("/>") else -1
+
+
+def _verdict(tag: re.Match[str]) -> str:
+    found = _VERDICT.search(tag[0])
+    return found[1].lower() if found else ""
+
+
+def _unfenced(body: str) -> str:
+    script = body.strip()
+    fenced = _FENCED.fullmatch(script)
+    return fenced[2].strip() if fenced else script

@@ -1,0 +1,162 @@
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from pytest_termbench.agents.model.address import address_of, normalise_url
+from pytest_termbench.agents.scripted_server import ScriptedServer, bash, error, raw, solution, text
+from pytest_termbench.values.errors import AttemptError, InputError
+from pytest_termbench.values.settings import Caps, Price, Variant
+from tests.support.model_agent import StandInCoordinator, make_agent
+
+NOWHERE = "http://127.0.0.1:9/v1"
+
+
+def check(script, models=("m",), **options):
+    with ScriptedServer(script, models=models, greet=False) as server, make_agent(server.base_url, **options) as agent:
+        return agent.check(), server.requests
+
+
+@pytest.mark.parametrize("reply", ["OK", text(None), text("", finish_reason="length"), bash("ls"), solution("ls")])
+def test_any_sane_reply_to_the_one_small_request_will_do(reply):
+    coordinator = StandInCoordinator()
+    facts, (request,) = check([reply], coordinator=coordinator, max_tokens=9000, extra_body={"top_k": 3})
+    assert (request.body["max_tokens"], request.body["top_k"]) == (16, 3)
+    assert (facts["model_returned"], len(coordinator.spent)) == ("m", 1)
+
+
+def test_a_model_that_refuses_a_tiny_cap_is_asked_with_the_users():
+    _, requests = check(
+        [error(400, "`max_tokens` must be greater than `thinking.budget_tokens`"), "OK"], max_tokens=9000
+    )
+    assert requests[-1].body["max_tokens"] == 9000
+
+
+def test_a_wrong_name_lists_the_servers_nearest_models():
+    models = [f"other-{number}" for number in range(30)] + ["qwen3:8b"]
+    with pytest.raises(AttemptError, match=r"--model\. The server lists: qwen3:8b, .* and 21 more") as raised:
+        check([error(404, "model 'qwen3' not found")], models, model="qwen3")
+    assert raised.value.stop_reason == "unknown_model"
+
+
+def test_a_wrong_url_is_named_as_it_was_used():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{unused.getsockname()[1]}"
+        with make_agent(place) as agent, pytest.raises(AttemptError, match=f"http://{place}/v1 cannot be reached"):
+            agent.check()
+
+
+def test_a_web_page_is_not_taken_for_a_model():
+    with pytest.raises(AttemptError, match=r"not a chat completion: <html>Welcome.*--base-url"):
+        check(lambda request: raw("<html>Welcome</html>"))
+
+
+def test_a_missing_key_and_a_wrong_key_name_the_variable(monkeypatch):
+    with pytest.raises(AttemptError, match="No key was sent: set OPENAI_API_KEY"):
+        check([error(401)])
+    monkeypatch.setenv("OTHER_KEY", " dummy-secret\n")
+    with pytest.raises(AttemptError, match=r"Bearer \[hidden\]\)\. Check the key in OTHER_KEY"):
+        check(lambda request: error(401, request.headers["authorization"]), key_env="OTHER_KEY")
+
+
+def test_a_query_in_the_url_is_sent_but_never_shown():
+    with ScriptedServer(lambda request: error(401, request.path), greet=False) as server:
+        url = f"http://me:dummy-password@127.0.0.1:{server.port}/v1?key=dummy-secret"
+        with make_agent(url) as agent, pytest.raises(AttemptError) as raised:
+            agent.check()
+    assert server.requests[0].path == "/v1/chat/completions?key=dummy-secret"
+    assert "dummy" not in str(raised.value)
+
+
+def test_a_proxy_is_not_used_for_loopback(monkeypatch):
+    for name in ("http_proxy", "HTTP_PROXY"):
+        monkeypatch.setenv(name, "http://127.0.0.1:9")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    assert len(check(["OK"])[1]) == 1
+
+
+def test_a_loading_model_is_waited_for_aloud():
+    coordinator = StandInCoordinator()
+    check([error(503, "Loading model")] * 20 + ["OK"], coordinator=coordinator)
+    assert sum(line.endswith("it is loading") for line in coordinator.said) == 1
+
+
+def test_a_server_that_keeps_the_request_waiting_is_waited_for_aloud():
+    coordinator = StandInCoordinator()
+    check([text("OK").after(0.5)], coordinator=coordinator)
+    assert "it may be loading" in coordinator.said[0]
+
+
+def test_a_cap_on_what_is_not_counted_is_refused():
+    with pytest.raises(InputError, match=r"--bench-max-cost.*`price`"):
+        check(["OK"], caps=Caps(max_cost=1))
+    with pytest.raises(InputError, match="--bench-max-total-tokens"):
+        check([text("OK", tokens=None)], caps=Caps(max_total_tokens=1000))
+    check(["OK"], caps=Caps(max_cost=1), price=Price(input=1, output=1))
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        ({"model": None}, "--model NAME"),
+        ({"model": " "}, "--model NAME"),
+        ({"base_url": None}, "give --base-url"),
+        ({"base_url": "ftp://host"}, "not a base URL"),
+        ({"key_env": "UNSET_KEY"}, "UNSET_KEY, which is not set"),
+        ({"key_env": "sk-dummy"}, "variable that its key_env names"),
+        ({"agent_options": {"steps": 3}}, "no options, but was given 'steps'"),
+        ({"extra_body": {"stream": True}}, "cannot set 'stream'"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_request(monkeypatch, variant, message):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    with pytest.raises(InputError, match=message):
+        make_agent(**{"base_url": NOWHERE, **variant})
+
+
+def test_openai_is_assumed_only_for_its_own_key(monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy-one")
+    monkeypatch.setenv("OTHER_KEY", "dummy-two")
+    assert address_of(Variant(name="m")).url == "https://api.openai.com/v1"
+    with pytest.raises(InputError, match="no base_url"):
+        address_of(Variant(name="m", key_env="OTHER_KEY"))
+
+
+def test_a_key_that_cannot_be_sent_is_refused_unseen(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy\u2026")
+    with pytest.raises(InputError, match="OPENAI_API_KEY holds") as raised:
+        make_agent(NOWHERE)
+    assert "dummy" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("http://localhost:11434", "http://localhost:11434/v1"),
+        (" http://localhost:11434/v1// ", "http://localhost:11434/v1"),
+        ("localhost:11434", "http://localhost:11434/v1"),
+        ("[::1]:8080/", "http://[::1]:8080/v1"),
+        ("gpu-box", "http://gpu-box/v1"),
+        ("example.test/api/v1", "https://example.test/api/v1"),
+        ("HTTPS://example.test/v1/chat/completions/", "https://example.test/v1"),
+        ("https://example.test/chat/completions", "https://example.test"),
+        ("https://example.test/v1beta/openai/", "https://example.test/v1beta/openai"),
+    ],
+)
+def test_urls_are_forgiven(typed, meant):
+    assert normalise_url(typed) == meant
+
+
+@pytest.mark.parametrize("typed", ["", "http://", "http://host:port", "http://[::1", "a b", "http:/host", "host:99999"])
+def test_what_is_no_url_is_refused(typed):
+    with pytest.raises(InputError, match="not a base URL"):
+        normalise_url(typed)
+
+
+def test_openai_is_not_imported_until_an_agent_is_made():
+    code = "import sys, pytest_termbench.agents.model.agent; sys.exit('openai' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,48 @@
+"""A real model on real servers. This tests the protocol and not skill: the score will be low."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SERVE = Path(__file__).parent.parent / "scripts" / "serve-model.sh"
+ONE_SHOT, MULTI_ROUND = ["CLI-01", "CLI-31"], ["CLI-26"]
+
+pytestmark = [
+    pytest.mark.opt_in,
+    pytest.mark.skipif(
+        os.environ.get("TERMBENCH_LIVE") != "1", reason="set TERMBENCH_LIVE=1 to download and serve a real model"
+    ),
+]
+
+
+# Wider than a test, so that the servers are installed under the real HOME and not pytester's.
+@pytest.fixture(scope="module", params=["ollama", "llama"])
+def served(request):
+    """What the script prints: OPENAI_BASE_URL and MODEL."""
+    environment = dict(os.environ)
+    try:
+        started = subprocess.run([SERVE, "start", request.param], stdout=subprocess.PIPE, text=True, check=True)
+        yield dict(line.split("=", 1) for line in started.stdout.splitlines())
+    finally:
+        subprocess.run([SERVE, "stop"], env=environment, check=True)
+
+
+def test_a_real_server_gives_a_scoreboard_and_no_error(served, pytester):
+    scenarios = ONE_SHOT + MULTI_ROUND
+    result = pytester.runpytest_subprocess(
+        *("-m", "cli40", "--model", served["MODEL"], "--base-url", served["OPENAI_BASE_URL"]),
+        *(f"--bench-scenario={scenario}" for scenario in scenarios),
+        *("--bench-max-tokens=64", "--bench-max-steps=3", "--bench-timeout-multiplier=3", "--bench-dir=run"),
+    )
+
+    assert result.ret in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    records = [json.loads(line) for line in (pytester.path / "run/results.jsonl").read_text().splitlines()]
+    assert sorted(record["scenario"] for record in records) == sorted(scenarios)
+    assert [record["error"] for record in records if record["status"] == "error"] == []
+    assert all(record["usage"]["output_tokens"] > 0 for record in records)
+    (total,) = json.loads((pytester.path / "run/summary.json").read_text())["results"]
+    assert total["complete"]
+    result.stdout.fnmatch_lines(["*= termbench*", f"*{served['MODEL']}*"])
