@@ -1,0 +1,1 @@
+"""YAML scenarios and their packs."""

@@ -1,0 +1,93 @@
+"""Help for authors: a first scenario, and a JSON Schema for editors."""
+
+import json
+import os
+import re
+from pathlib import Path
+from string import Template
+from typing import Any, Literal
+
+from pydantic.json_schema import models_json_schema
+
+from pytest_termbench.formats.scenarios.model import PackFile, ScenarioFile
+from pytest_termbench.formats.scenarios.pack import PACK_FILE, Pack, pack_folder
+from pytest_termbench.formats.scenarios.task import ENDINGS
+from pytest_termbench.scoring.registry import ANY_CHECK, check_class, kinds
+from pytest_termbench.values.errors import InputError
+
+_TEMPLATE = Path(__file__).with_name("scaffold.yaml.in")
+_PACK = """\
+# Every YAML file beside this one is a scenario. The pack has its folder's name unless you give one.
+version: "1"
+temperature: 0
+"""
+
+
+def scaffold(path: Path) -> list[Path]:
+    """Write a scenario that passes its audit, and return the files made. Nothing is overwritten.
+
+    `PACK/NAME` makes `NAME.yaml`, and a `pack.yaml` if the folder is new or empty. In any other folder that is not a
+    pack it makes `NAME.scenario.yaml`, since a `pack.yaml` there would hide the folder's Python from pytest.
+    """
+    name = re.sub(r"(\.scenario)?\.ya?ml$", "", path.name)
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name == "pack":
+        raise InputError(
+            f"{path.name!r} cannot name a scenario; use letters, digits, '.', '_' and '-', as in ops/first"
+        )
+    folder = path.parent
+    home = pack_folder(Path(os.path.abspath(path)))
+    try:
+        fresh = not os.path.isfile(home / PACK_FILE) and not (folder.exists() and any(folder.iterdir()))
+        new_pack = fresh and len(path.parts) > 1 and not path.name.endswith(ENDINGS)
+        in_pack = new_pack or os.path.isfile(folder / PACK_FILE)
+        if not (path.name.endswith(ENDINGS) or (in_pack and path.suffix in (".yaml", ".yml"))):
+            path = folder / f"{name}{'.yaml' if in_pack else ENDINGS[0]}"
+        category = next(iter(Pack(home).info.categories), "general") if home.is_dir() else "general"
+        text = Template(_TEMPLATE.read_text(encoding="utf-8")).safe_substitute(
+            id=json.dumps(name, ensure_ascii=False), category=json.dumps(category, ensure_ascii=False)
+        )
+        files = {**({folder / PACK_FILE: _PACK} if new_pack else {}), path: text}
+        folder.mkdir(parents=True, exist_ok=True)
+        for target, content in files.items():
+            with target.open("x", encoding="utf-8") as file:
+                file.write(content)
+    except FileExistsError as error:
+        raise InputError(f"{error.filename} already exists; choose another name") from None
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+    return list(files)
+
+
+def json_schema(kind: Literal["scenario", "pack"]) -> dict[str, Any]:
+    """Generated from the models, with every check that is installed."""
+    top = ScenarioFile if kind == "scenario" else PackFile
+    checks = [check_class(name) for name in sorted(kinds())] if kind == "scenario" else []
+    references, schema = models_json_schema([(model, "validation") for model in (top, *checks)])
+    definitions = schema["$defs"]
+    if checks:
+        definitions["AnyCheck"] = {"anyOf": [references[check, "validation"] for check in checks]}
+    root = definitions.pop(top.__name__) | {"title": f"termbench {kind}", "patternProperties": {"^x-": {}}}
+    for name, field in root["properties"].items():
+        if name not in root.get("required", ()):
+            root["properties"][name] = {"anyOf": [field, {"type": "null"}], "description": field.get("description", "")}
+    loosened: dict[str, Any] = _as_editors_read({**root, "$defs": definitions})
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **loosened}
+
+
+def _as_editors_read(node: Any) -> Any:
+    """An editor gives `007` or `no` a type of its own, where the loader goes by the field. Allow for both."""
+    if isinstance(node, list):
+        return [_as_editors_read(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if node.get("$comment") == ANY_CHECK:
+        return {"$ref": "#/$defs/AnyCheck"}
+    node = {key: _as_editors_read(value) for key, value in node.items()}
+    match node.get("type"):
+        case "string" if "enum" not in node and "const" not in node:
+            node["type"] = ["string", "number", "boolean", "null"]
+        case "integer" | "number":
+            node |= {"type": [node["type"], "string"], "pattern": r"^[-+]?[\d_.]+([eE][-+]?\d+)?$"}
+        case "boolean":
+            node |= {"type": ["boolean", "string"], "pattern": "^([Yy]es|[Nn]o|[Oo]n|[Oo]ff|[Tt]rue|[Ff]alse)$"}
+    return node

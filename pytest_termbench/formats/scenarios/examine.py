@@ -1,0 +1,118 @@
+"""Gathering evidence: snapshots around the agent's work, and then the probes."""
+
+import time
+from dataclasses import replace
+
+from pytest_termbench.agents.protocol import Agent, Assignment
+from pytest_termbench.formats.scenarios.scripts import EMPTY_FOLDER, FOLDER, nested, run_script
+from pytest_termbench.scoring.changes import changes
+from pytest_termbench.scoring.check import Probe
+from pytest_termbench.scoring.excerpts import as_bytes
+from pytest_termbench.scoring.rubric import Rubric
+from pytest_termbench.values.attempt import Attempt
+from pytest_termbench.values.errors import AttemptError, WorkspaceDestroyedError
+from pytest_termbench.values.evidence import CommandResult, Evidence
+from pytest_termbench.values.settings import Conditions
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.values.tree import Tree
+from pytest_termbench.workspace.protocol import Workspace
+
+_LOGGED = 2000
+
+
+def observe(
+    workspace: Workspace,
+    agent: Agent,
+    assignment: Assignment,
+    rubric: Rubric | None = None,
+    *,
+    expected: Tree | None = None,
+    conditions: Conditions | None = None,
+    keep_services: bool = False,
+) -> Evidence:
+    """Let the agent work, stop it, and see what it left. With a rubric, run its probes too."""
+    expected = expected or Tree()
+    checks = rubric.filled(expected).checks() if rubric else []
+    outputs = [path for check in checks for path in check.outputs()]
+    try:
+        before = workspace.download(wanted=outputs)
+    except WorkspaceDestroyedError as error:
+        raise AttemptError(Stop.WORKSPACE_FAILED, f"the workspace died before the agent came: {error}") from error
+    if before.truncated:
+        raise AttemptError(Stop.SETUP_FAILED, "the workspace starts with more entries than a snapshot can hold")
+    for check in checks:
+        check.verify(before, expected)
+
+    started = time.monotonic()
+    try:
+        attempt = agent.work(assignment, workspace)
+    except WorkspaceDestroyedError:
+        attempt = Attempt(stop_reason=Stop.WORKSPACE_DESTROYED)
+    worked = time.monotonic()
+
+    after = Tree()
+    try:
+        if attempt.stop_reason != Stop.WORKSPACE_DESTROYED:
+            workspace.stop_agent(keep_services=keep_services)
+            after = workspace.download(wanted=outputs)
+    except WorkspaceDestroyedError:
+        attempt = _destroyed(attempt)
+    except AttemptError as error:
+        error.attempt = error.attempt or attempt
+        raise
+    seconds = {"agent": worked - started, "checks": time.monotonic() - worked}
+    evidence = Evidence(
+        prompt=assignment.prompt, attempt=attempt, before=before, after=after, expected=expected, seconds=seconds
+    )
+    return probe(workspace, evidence, rubric, conditions=conditions) if rubric else evidence
+
+
+def probe(
+    workspace: Workspace, evidence: Evidence, rubric: Rubric, *, conditions: Conditions | None = None
+) -> Evidence:
+    """Add the results of the rubric's `run` checks, in the order written. The agent must have been stopped."""
+    probes = rubric.filled(evidence.expected).probes()
+    if not probes or evidence.attempt.stop_reason == Stop.WORKSPACE_DESTROYED:
+        return evidence
+    conditions = conditions or Conditions()
+    started, attempt = time.monotonic(), evidence.attempt
+    results: dict[str, CommandResult] = {}
+    log = []
+    try:
+        _drop_bytecode(workspace, evidence, conditions.scale(30, "verifier"))
+        for each in probes:
+            result = _run(workspace, each, evidence.expected, conditions.scale(each.timeout, "verifier"))
+            results[each.key] = result
+            ending = "timed out" if result.timed_out else f"exit {result.exit_code}"
+            log.append(f"$ {each.script.rstrip()}\n{result.output[-_LOGGED:]}[{ending}]\n")
+    except WorkspaceDestroyedError:
+        attempt = _destroyed(attempt)
+    except AttemptError as error:
+        error.attempt = error.attempt or attempt
+        raise
+    return replace(
+        evidence,
+        attempt=attempt,
+        probes={**evidence.probes, **results},
+        seconds={**evidence.seconds, "checks": evidence.seconds.get("checks", 0.0) + time.monotonic() - started},
+        logs={**evidence.logs, "checks": "\n".join(log)},
+    )
+
+
+def _run(workspace: Workspace, each: Probe, expected: Tree, timeout: float) -> CommandResult:
+    beside, env = {"home": EMPTY_FOLDER}, {"HOME": f"{FOLDER}/home"}
+    if each.given is not None:
+        beside |= nested("given", expected.under(each.given).entries)
+        env["GIVEN"] = f"{FOLDER}/given"
+    return run_script(workspace, each.script, beside=beside, env=env, timeout=timeout, stdin=as_bytes(each.stdin))
+
+
+def _drop_bytecode(workspace: Workspace, evidence: Evidence, timeout: float) -> None:
+    """No check looks into `__pycache__`, so what the agent left there must not stand in for the source."""
+    found = changes(evidence.before, evidence.after)
+    if paths := [change.path for change in found if change.after and "/__pycache__/" in f"/{change.path}"]:
+        workspace.run("xargs -0 rm -f --", timeout=timeout, stdin=as_bytes("\0".join(paths)))
+
+
+def _destroyed(attempt: Attempt) -> Attempt:
+    return attempt.model_copy(update={"stop_reason": Stop.WORKSPACE_DESTROYED.value})

@@ -1,0 +1,40 @@
+"""Running a scenario's own scripts, its setup and its probes, with what they need beside them."""
+
+import shlex
+from collections.abc import Mapping
+
+from pytest_termbench.scoring.excerpts import as_bytes
+from pytest_termbench.values.evidence import CommandResult
+from pytest_termbench.values.tree import ROOT, Entry, Tree
+from pytest_termbench.workspace.protocol import Workspace
+
+FOLDER = "/tmp/.termbench-scenario"
+"""Holds one script and its companions at a time, and never while the agent works."""
+
+MAX_OUTPUT = 4 * 1024 * 1024
+EMPTY_FOLDER = Entry("dir", 0o755)
+
+
+def run_script(
+    workspace: Workspace,
+    script: str,
+    *,
+    beside: Mapping[str, Entry],
+    env: Mapping[str, str],
+    timeout: float,
+    stdin: bytes = b"",
+) -> CommandResult:
+    """Run under `bash -e` or the script's `#!` line. `beside` is put in `FOLDER`, replacing what was there."""
+    # One folder down, so that Python finds no companion on its import path by accident.
+    entries = {ROOT: EMPTY_FOLDER, "run": EMPTY_FOLDER, "run/script": Entry.file(as_bytes(script)), **beside}
+    workspace.upload(FOLDER, Tree(entries), replace=True)
+    # The interpreter is named here, since /tmp may forbid executing.
+    interpreter = script.partition("\n")[0][2:].split() if script.startswith("#!") else ["bash", "-e"]
+    command = f"umask 022; exec {shlex.join([*interpreter, f'{FOLDER}/run/script'])}"
+    env = {"PYTHONDONTWRITEBYTECODE": "1", **env}
+    return workspace.run(command, timeout=timeout, env=env, stdin=stdin, output_limit=MAX_OUTPUT)
+
+
+def nested(name: str, entries: Mapping[str, Entry]) -> dict[str, Entry]:
+    """A tree's entries, moved under `name`."""
+    return {name: EMPTY_FOLDER} | {name if path == ROOT else f"{name}/{path}": it for path, it in entries.items()}

@@ -1,0 +1,179 @@
+"""One scenario file as a task."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pytest_termbench.agents.protocol import Agent, Assignment, Solution
+from pytest_termbench.agents.scripted import ScriptedAgent
+from pytest_termbench.formats.protocol import Example
+from pytest_termbench.formats.scenarios import fixtures
+from pytest_termbench.formats.scenarios.examine import observe
+from pytest_termbench.formats.scenarios.examples import examples
+from pytest_termbench.formats.scenarios.fixtures import Entries, FixtureError
+from pytest_termbench.formats.scenarios.loader import load_model
+from pytest_termbench.formats.scenarios.model import ScenarioFile
+from pytest_termbench.formats.scenarios.pack import Pack
+from pytest_termbench.formats.scenarios.seeding import seed
+from pytest_termbench.scoring.placeholders import fill_text
+from pytest_termbench.scoring.rubric import Rubric
+from pytest_termbench.scoring.schema import PLACEHOLDER, Located
+from pytest_termbench.values.errors import AttemptError, InputError
+from pytest_termbench.values.evidence import Evidence
+from pytest_termbench.values.lookup import suggestion
+from pytest_termbench.values.scenario import ScenarioInfo
+from pytest_termbench.values.score import Score
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.values.tree import Tree
+from pytest_termbench.values.trial import Trial
+from pytest_termbench.workspace.protocol import Backend, Workspace
+from pytest_termbench.workspace.spec import MIB, DebianRoot, Limits, NamedImage, WorkspaceSpec
+
+ENDINGS = (".scenario.yaml", ".scenario.yml")
+
+_COMMAND_TIMEOUT = {"oneshot": 60.0, "multiround": 30.0}
+_SETUP_TIMEOUT = 120.0
+_DECISIVE = {"mode", "prompt", "setup", "keep_services", "self_check", "correctness", "discipline", "efficiency"}
+
+
+@dataclass(frozen=True)
+class ScenarioStage:
+    workspace: Workspace
+    run: Callable[[], Evidence]
+
+
+class ScenarioTask:
+    def __init__(self, path: Path, pack: Pack) -> None:
+        file, data = load_model(ScenarioFile, path)
+        self._file, self._pack, self._lines = file, pack, data.lines
+        self._limits = file.limits.over(pack.file.limits)
+        self.source = path, data.line
+        self.pack = pack.info
+        self.rubric = Rubric(file.correctness, file.discipline, file.efficiency, oneshot=file.mode == "oneshot")
+        if pack.info.categories and file.category not in pack.info.categories:
+            hint = suggestion(file.category, pack.info.categories)
+            raise self._error("category", f"{file.category!r} is not one of the pack's categories; {hint}")
+        if file.setup is None:
+            self._refuse_expected(data)
+        self.scenario = ScenarioInfo(
+            pack=pack.info.name,
+            id=file.id or path.stem.removesuffix(".scenario"),
+            title=file.title,
+            category=file.category,
+            mode=file.mode,
+            tags=file.tags,
+            digest=self._digest(),
+            expected_seconds=1.0 if file.mode == "oneshot" else 4.0,
+        )
+
+    @contextmanager
+    def stage(self, trial: Trial, agent: Agent, backend: Backend) -> Iterator[ScenarioStage]:
+        conditions = trial.settings.conditions
+        try:
+            files = self._files(lambda name: fixtures.read_folder(self._pack.folder(name)))
+        except InputError as error:
+            raise AttemptError(Stop.SETUP_FAILED, str(error)) from None
+        with closing(backend.start(agent.equip(self._spec(conditions.image)))) as workspace:
+            timeout = conditions.scale(self._limits.setup_timeout or _SETUP_TIMEOUT)
+            expected = seed(workspace, files, self._file.setup, self._pack.library, trial.seed, timeout)
+            assignment = self._assignment(trial, expected)
+            if isinstance(agent, ScriptedAgent):
+                agent = ScriptedAgent(agent.context, _filled(agent.solution, expected))
+
+            def run() -> Evidence:
+                return observe(
+                    workspace,
+                    agent,
+                    assignment,
+                    self.rubric,
+                    expected=expected,
+                    conditions=conditions,
+                    keep_services=self._file.keep_services,
+                )
+
+            yield ScenarioStage(workspace, run)
+
+    def grade(self, evidence: Evidence) -> Score:
+        return self.rubric.grade(evidence)
+
+    def examples(self) -> Sequence[Example]:
+        return list(examples(self._file, self._lines.get("reference")))
+
+    def _spec(self, chosen_image: str | None) -> WorkspaceSpec:
+        own, usual = self._limits, Limits()
+        limits = Limits(
+            processes=own.processes or usual.processes,
+            memory=own.memory_mb * MIB if own.memory_mb else usual.memory,
+            disk=own.disk_mb * MIB if own.disk_mb else usual.disk,
+        )
+        image = chosen_image or self._pack.file.image
+        packages = tuple(sorted(set(self._pack.file.packages)))
+        return WorkspaceSpec(image=NamedImage(image) if image else DebianRoot(packages), limits=limits)
+
+    def _assignment(self, trial: Trial, expected: Tree) -> Assignment:
+        file, limits, conditions = self._file, self._limits, trial.settings.conditions
+        timeout = limits.command_timeout or _COMMAND_TIMEOUT[file.mode]
+        temperature = self._pack.file.temperature
+        return Assignment(
+            key=trial.key,
+            prompt=fill_text(file.prompt, expected),
+            mode=file.mode,
+            max_steps=conditions.max_steps or limits.max_steps or Assignment.max_steps,
+            command_timeout=conditions.scale(timeout, "agent"),
+            max_command_timeout=conditions.scale(max(timeout, Assignment.max_command_timeout), "agent"),
+            time_limit=conditions.scale(limits.agent_timeout, "agent") if limits.agent_timeout else None,
+            sampling={} if temperature is None else {"temperature": temperature},
+            self_check=fill_text(file.self_check, expected) if file.self_check else None,
+            reference=_filled(file.reference.solution, expected) if file.reference else None,
+        )
+
+    def _files(self, read: Callable[[str], Entries]) -> Tree:
+        layers: list[Entries] = []
+        try:
+            for layer in self._file.files:
+                if isinstance(layer, str) and self.source[0].resolve().is_relative_to(self._pack.folder(layer)):
+                    raise FixtureError(f"{layer} holds this scenario, whose checks the agent must not see")
+                layers.append(read(layer) if isinstance(layer, str) else fixtures.inline_entries(layer))
+            return fixtures.overlay(layers)
+        except FixtureError as error:
+            raise self._error("files", str(error)) from None
+
+    def _digest(self) -> str:
+        pack = self._pack.file
+        facts = [
+            self._file.model_dump(include=_DECISIVE, exclude_defaults=True),
+            fixtures.fingerprint(self._files(self._pack.listing).entries),
+            self._pack.library_fingerprint if self._file.setup else None,
+            self._limits.model_dump(exclude_none=True),
+            [pack.image, sorted(set(pack.packages)), pack.temperature],
+        ]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()
+
+    def _refuse_expected(self, data: Located) -> None:
+        for key in ("prompt", "self_check", "correctness", "discipline", "reference", "examples"):
+            if use := _use_of_expected(data.get(key)):
+                raise self._error(key, f"{use} needs a `setup` that writes to $EXPECTED")
+
+    def _error(self, key: str, problem: str) -> InputError:
+        path, line = self.source
+        return InputError.at(path, self._lines.get(key, line), key, problem)
+
+
+def _filled(solution: Solution, expected: Tree) -> Solution:
+    commands = tuple(fill_text(command, expected) for command in solution.commands)
+    return replace(solution, commands=commands, message=fill_text(solution.message, expected))
+
+
+def _use_of_expected(value: Any) -> str | None:
+    if isinstance(value, str):
+        return found[0] if (found := PLACEHOLDER.search(value)) else None
+    if isinstance(value, dict):
+        keys = [f"`{key}`" for key in ("same_as", "given") if key in value]
+        return keys[0] if keys else _use_of_expected(list(value.values()))
+    return next(filter(None, map(_use_of_expected, value or ())), None)

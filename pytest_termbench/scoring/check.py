@@ -1,0 +1,83 @@
+"""What every check is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pytest_termbench.scoring.schema import Level, Schema
+from pytest_termbench.values.evidence import Evidence
+from pytest_termbench.values.tree import Tree
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One way in which a check did not hold. `level` is for a finding that weighs differently from its check."""
+
+    message: str
+    expected: str | None = None
+    actual: str | None = None
+    level: int | None = None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A command that a check needs to have run. Its result is `Evidence.probes[key]`."""
+
+    key: str
+    script: str
+    timeout: float
+    stdin: str = ""
+    given: str | None = None
+
+
+class Check(Schema):
+    """A subclass names its `kind`, has a field of that name for its subject, and implements `judge`."""
+
+    kind: ClassVar[str]
+    blank_is_absent: ClassVar[bool] = False
+
+    name: str = ""
+    """Why it matters; shown on a miss."""
+    level: Level = 0
+    """What the axis falls to on a miss."""
+
+    def judge(self, evidence: Evidence) -> Iterable[Finding]:
+        """A pure function. No finding means that the check holds."""
+        raise NotImplementedError
+
+    def verify(self, before: Tree, expected: Tree) -> None:
+        """Raise `AttemptError`, before the agent comes, if the seeded workspace gives this check nothing to judge."""
+
+    def probes(self) -> Iterable[Probe]:
+        return ()
+
+    def outputs(self) -> Iterable[str]:
+        """The files that the agent is to write. A snapshot fetches them first, and the audit tries them empty."""
+        return ()
+
+    def parts(self) -> Iterable[Check]:
+        """The checks that this one is made of."""
+        return ()
+
+    def walk(self) -> Iterator[Check]:
+        yield self
+        for part in self.parts():
+            yield from part.walk()
+
+    def level_of(self, finding: Finding) -> int:
+        return self.level if finding.level is None else finding.level
+
+    @classmethod
+    def from_arguments(cls, subjects: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+        """The mapping that a call such as `checks.file(...)` stands for."""
+        return {cls.kind: subjects[0] if len(subjects) == 1 else subjects, **options}
+
+    @classmethod
+    def unknown_key(cls, key: str, known: Iterable[str]) -> str:
+        from pytest_termbench.scoring.registry import kinds
+
+        if key in kinds():
+            return f"is a second check inside a `{cls.kind}` check; begin a new list item with '- '"
+        return super().unknown_key(key, known)

@@ -1,0 +1,1 @@
+"""Shell scripts as the commands that they hold. Nothing is run."""

@@ -1,0 +1,65 @@
+"""pydantic's errors in an author's terms: a line, a key and what to do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from pytest_termbench.scoring.schema import Located
+
+_MAPPING = "must be a mapping of keys to values"
+_WORDING = {
+    "missing": "is required",
+    "model_type": _MAPPING,
+    "dict_type": _MAPPING,
+    "int_parsing": "must be a whole number",
+    "int_type": "must be a whole number",
+    "float_parsing": "must be a number",
+    "float_type": "must be a number",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "string_type": "must be text",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int | None
+    key: str
+    message: str
+
+
+def problems(error: ValidationError, data: Any) -> list[Problem]:
+    """`data` is what was validated."""
+    return [_problem(details, data) for details in error.errors(include_url=False)]
+
+
+def _problem(details: ErrorDetails, data: Any) -> Problem:
+    steps = list(details["loc"])
+    if details["type"] == "key":
+        steps.append(details["ctx"]["key"])
+    line, key = data.line if isinstance(data, Located) else None, ""
+    # Steps that the author did not write, such as the index of an item that stands alone, are passed over.
+    for step in steps:
+        if isinstance(data, dict) and step in data:
+            line = data.lines[str(step)] if isinstance(data, Located) else line
+            data, key = data[step], f"{key}.{step}"
+        elif isinstance(data, list) and isinstance(step, int) and step < len(data):
+            data, key = data[step], f"{key}[{step}]"
+            line = data.line if isinstance(data, Located) else line
+    if details["type"] == "missing":
+        key = f"{key}.{steps[-1]}"
+    return Problem(line, key.removeprefix("."), _message(details))
+
+
+def _message(details: ErrorDetails) -> str:
+    kind, given = details["type"], details["input"]
+    if kind in ("key", "value_error"):
+        return details["msg"].removeprefix("Value error, ")
+    if kind == "string_type" and isinstance(given, dict):
+        return "must be text, but YAML read a mapping; quote a value that holds ': ' or begins with '{'"
+    if kind == "string_type" and isinstance(given, list):
+        return "must be text, not a list; quote a value that begins with '['"
+    message = _WORDING.get(kind) or details["msg"].replace("Input should", "must").replace("String should", "must")
+    return f"{message}, not {given[:60]!r}" if isinstance(given, str) and kind != "missing" else message
