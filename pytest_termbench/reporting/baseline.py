@@ -23,16 +23,20 @@ def load_baseline(path: str, manifest: Manifest) -> Summary:
             raise InputError("that is this very run; name an earlier one")
         if not any(result.score is not None for result in baseline.results):
             raise InputError("it holds no score; name a run that finished")
-        check_comparable(baseline.settings.conditions, settings.conditions, settings.gate.compare_open_book)
+        check_open_book(baseline.settings.conditions, settings.conditions, settings.gate.compare_open_book)
+        check_conditions(baseline.settings.conditions, settings.conditions)
         pair_variants(variant_names(baseline), [variant.name for variant in settings.variants])
     except InputError as error:
         raise InputError(f"cannot use the baseline {path}: {error}") from error
     return baseline
 
 
-def check_comparable(before: Conditions, after: Conditions, compare_open_book: bool) -> None:
-    if before.open_book != after.open_book and not compare_open_book:
+def check_open_book(before: Conditions, after: Conditions, allowed: bool) -> None:
+    if before.open_book != after.open_book and not allowed:
         raise InputError("one run is open-book and the other sealed; --bench-compare-open-book compares them anyway")
+
+
+def check_conditions(before: Conditions, after: Conditions) -> None:
     old, new = _in_effect(before), _in_effect(after)
     if changed := [f"{name} was {old[name]} and is now {new[name]}" for name in old if old[name] != new[name]]:
         raise InputError(f"the runs had different conditions: {'; '.join(changed)}. Run both under the same ones")

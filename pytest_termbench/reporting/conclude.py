@@ -3,9 +3,10 @@
 import os
 from collections.abc import Sequence
 
-from pytest_termbench.reporting.files import MARKDOWN, SUMMARY, write_whole
+from pytest_termbench.reporting.files import MARKDOWN, PAGE, SUMMARY, write_whole
 from pytest_termbench.reporting.gate import decide
 from pytest_termbench.reporting.markdown import render_markdown
+from pytest_termbench.reporting.page.render import render_page
 from pytest_termbench.reporting.run import Run
 from pytest_termbench.reporting.summarize import summarize
 from pytest_termbench.values.errors import TermbenchError
@@ -24,6 +25,7 @@ def conclude(run: Run, *, problems: Sequence[str] = ()) -> Summary:
     markdown = render_markdown(summary)
     write_whole(run.folder / SUMMARY, [summary.model_dump_json(indent=1), "\n"])
     write_whole(run.folder / MARKDOWN, [markdown])
+    write_whole(run.folder / PAGE, render_page(run, summary))
     _add_to_step_summary(markdown)
     return summary
 

@@ -30,12 +30,12 @@ def wrapped(text: str, tone: Tone = "plain", *, first: str = "", rest: str | Non
     return [Line(printable(row), tone) for row in rows]
 
 
-def aligned(rows: list[list[str]], *, left: int = 1) -> list[str]:
+def aligned(rows: list[list[str]], *, left: int = 1, width: int = WIDTH) -> list[str]:
     """Indented columns, of which the first `left` are text and the rest figures. The widest text gives way."""
     rows = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     widest = max(range(left), key=widths.__getitem__)
-    excess = sum(widths) + 2 * len(widths) - WIDTH
+    excess = sum(widths) + 2 * len(widths) - width
     widths[widest] = min(widths[widest], max(widths[widest] - excess, 12))
 
     def cell(column: int, text: str) -> str:

@@ -1,0 +1,243 @@
+"""`termbench`: what is done between runs. Each command imports what it needs, so that all start quickly."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_termbench.reporting.lines import Line, aligned, wrapped
+from pytest_termbench.reporting.text import count, printable
+from pytest_termbench.values.errors import InputError, TermbenchError
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from pytest_termbench.values.settings import Gate
+
+_COLOURS = {"bold": "1", "good": "32", "bad": "31", "warn": "33"}
+_FAILED = 2
+"""As argparse exits. 1 and 3 are the gate's."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        status: int | None = arguments.command(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough. Python would complain again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (TermbenchError, OSError) as error:
+        print(printable(f"termbench: {error}"), file=sys.stderr)
+        return _FAILED
+    except KeyboardInterrupt:
+        return 130
+    return status or 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="termbench",
+        description="What is done between runs. To run scenarios: pytest -m cli40 --model NAME",
+        epilog="RUN is a run's folder, such as reports/latest.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, action: Callable[[Namespace], int | None]) -> Callable[..., object]:
+        sub = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
+        sub.set_defaults(command=action)
+        return sub.add_argument
+
+    add = command("list", _list)
+    add("paths", metavar="PATH", nargs="*", type=Path, help="default: the shipped packs")
+    add = command("new", _new)
+    add("path", metavar="PATH", type=Path)
+    add = command("schema", _schema)
+    add("kind", nargs="?", choices=["scenario", "pack"], default="scenario")
+    add = command("doctor", _doctor)
+    add("--model", "--bench-model", metavar="NAME", help="also send this model one request")
+    add("--base-url", "--bench-base-url", metavar="URL", help="its endpoint; default: OPENAI_BASE_URL")
+
+    add = command("show", _show)
+    add("run", metavar="RUN", type=Path, nargs="?", default=Path("reports/latest"))
+    add("scenario", metavar="SCENARIO", nargs="?", help="an id or a glob")
+    add = command("compare", _compare)
+    add("before", metavar="A", type=Path, help="the earlier run, or its summary")
+    add("after", metavar="B", type=Path, help="the later one")
+    add("--compare-open-book", "--bench-compare-open-book", action="store_true", help="even if only one is open-book")
+    add = command("analyze", _analyze)
+    add("run", metavar="RUN", type=Path, nargs="?", default=Path("reports/latest"))
+
+    add = command("merge", _merge)
+    add("runs", metavar="RUN", nargs="+", type=Path)
+    add("--dir", "--bench-dir", type=Path, help="the merged run's folder; default: a new one under reports/")
+    add("--fail-under", "--bench-fail-under", action="append", metavar="[NAME=]SCORE", help="a least score")
+    add("--must-pass", "--bench-must-pass", action="append", metavar="SCENARIO", help="an id or a glob")
+    add("--baseline", "--bench-baseline", metavar="RUN", help="an earlier run, or its summary")
+    add("--tolerance", "--bench-tolerance", type=float, metavar="POINTS", help="the drop that is allowed")
+    add("--significant", "--bench-significant", action="store_const", const=True, help="count only a clear drop")
+    add("--compare-open-book", "--bench-compare-open-book", action="store_const", const=True, help="as in compare")
+    add = command("upload", _upload)
+    add("run", metavar="RUN", type=Path)
+    add("url", metavar="URL", nargs="?", help="default: TERMBENCH_UPLOAD_URL; the token is TERMBENCH_UPLOAD_TOKEN")
+    add("--method", "--bench-upload-method", type=str.upper, choices=["POST", "PUT"], default="POST")
+
+    for name, action, source in (("export", _export, "RUN"), ("import", _import, "JOB")):
+        add = command(name, action)
+        add("--harbor", metavar=source, type=Path, required=True)
+        add("--dir", "--bench-dir", type=Path, help="the folder to write")
+    return parser
+
+
+def _print(lines: Iterable[Line]) -> None:
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    for line in lines:
+        print(f"\x1b[{_COLOURS[line.tone]}m{line.text}\x1b[0m" if coloured and line.tone in _COLOURS else line.text)
+
+
+def _say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def _list(arguments: Namespace) -> None:
+    """list scenarios"""
+    from pytest_termbench.formats.discovery import find_tasks
+
+    scenarios = [task.scenario for task in find_tasks(arguments.paths)]
+    if not scenarios:
+        raise InputError("found no scenario; give a *.scenario.yaml, a pack's folder or Terminal-Bench task folders")
+    for pack in dict.fromkeys(each.pack for each in scenarios):
+        rows = [[each.id, each.category, each.mode, each.title] for each in scenarios if each.pack == pack]
+        _print(
+            [*wrapped(f"{pack}: {count(len(rows), 'scenario')}", "bold"), *map(Line, aligned(rows, left=4, width=160))]
+        )
+
+
+def _new(arguments: Namespace) -> None:
+    """write a scenario or a pack to start from"""
+    from pytest_termbench.formats.scenarios.authoring import scaffold
+
+    written = scaffold(arguments.path)
+    for path in written:
+        _say(f"Wrote {path}")
+    _say(f"Try it: pytest {written[0] if len(written) == 1 else arguments.path} --bench-audit")
+
+
+def _schema(arguments: Namespace) -> None:
+    """print the JSON Schema of a scenario or a pack, for editors"""
+    from pytest_termbench.formats.scenarios.authoring import json_schema
+
+    print(json.dumps(json_schema(arguments.kind), indent=2))
+
+
+def _doctor(arguments: Namespace) -> int:
+    """check the engine, the sandbox, the image and an endpoint"""
+    from pytest_termbench.workspace.doctor import diagnose
+
+    if arguments.base_url and not arguments.model:
+        raise InputError("--base-url needs --model, as the endpoint is checked with one real request")
+    findings = [(each.subject, each.ok, each.detail) for each in diagnose(_say)]
+    if arguments.model:
+        findings.append(("endpoint", *_try_endpoint(arguments.model, arguments.base_url)))
+    for subject, ok, detail in findings:
+        first, *rest = detail.splitlines() or [""]
+        _print(wrapped(f"{subject}: {first}", "good" if ok else "bad", first="ok    " if ok else "FAIL  "))
+        _print(Line(printable(f"      {line}")) for line in rest)
+    if not arguments.model:
+        _say("No endpoint was checked; add --model NAME for that.")
+    return 0 if all(ok for _, ok, _ in findings) else 1
+
+
+def _try_endpoint(model: str, base_url: str | None) -> tuple[bool, str]:
+    from pytest_termbench.agents.protocol import AgentContext
+    from pytest_termbench.agents.registry import create_agent
+    from pytest_termbench.reporting.secrets import Secrets
+    from pytest_termbench.values.settings import Settings, Variant
+
+    variant = Variant(name=model, model=model, base_url=base_url)
+    try:
+        with closing(create_agent(AgentContext(variant))) as agent:
+            agent.check()
+    except TermbenchError as error:
+        return False, Secrets(Settings(variants=(variant,))).hide(str(error))
+    return True, f"{model} answered"
+
+
+def _show(arguments: Namespace) -> None:
+    """print a run's scores, or a scenario's transcripts"""
+    from pytest_termbench.reporting import run, summarize, views
+
+    if arguments.scenario:
+        _print(views.show_scenario(run.load_run(arguments.run), arguments.scenario))
+    else:
+        _print(views.show_run(summarize.load_summary(arguments.run)))
+
+
+def _compare(arguments: Namespace) -> None:
+    """print what changed from one run to another"""
+    from pytest_termbench.reporting import summarize, views
+
+    before, after = map(summarize.load_summary, (arguments.before, arguments.after))
+    _print(views.show_comparison(before, after, compare_open_book=arguments.compare_open_book))
+
+
+def _analyze(arguments: Namespace) -> None:
+    """group a run's failures by cause"""
+    from pytest_termbench.reporting import run, views
+
+    _print(views.show_analysis(run.load_run(arguments.run)))
+
+
+def _merge(arguments: Namespace) -> int:
+    """join shards into one run, and decide its gate"""
+    from pytest_termbench.reporting import merge, run, terminal
+
+    shards = [run.load_run(path) for path in arguments.runs]
+    folder, summary = merge.merge(shards, arguments.dir, _gate(arguments, shards[0].manifest.settings.gate))
+    _print([*terminal.scoreboard(summary), Line()])
+    _say(f"Merged into {folder}")
+    return summary.gate.exit_code if summary.gate else 0 if summary.complete else 3
+
+
+def _gate(arguments: Namespace, stored: Gate) -> Gate:
+    """The shards' own gate, but for the options that are given now."""
+    given = {name: value for name in type(stored).model_fields if (value := getattr(arguments, name)) is not None}
+    if not 0 <= given.get("tolerance", 0) <= 100:
+        raise InputError("--tolerance must be a number of points from 0 to 100")
+    if given.get("baseline"):
+        given["baseline"] = str(Path(given["baseline"]).resolve())
+    return stored.model_validate(stored.model_dump() | given)
+
+
+def _upload(arguments: Namespace) -> None:
+    """send a run's summary.json to a server"""
+    from pytest_termbench.reporting.upload import upload
+
+    url = arguments.url or os.environ.get("TERMBENCH_UPLOAD_URL")
+    if not url:
+        raise InputError("say where to send it: termbench upload RUN URL, or set TERMBENCH_UPLOAD_URL")
+    _say(upload(arguments.run, url, method=arguments.method))
+
+
+def _export(arguments: Namespace) -> None:
+    """write a run as a Harbor job folder"""
+    from pytest_termbench.reporting import harbor_jobs, run
+
+    source = run.load_run(arguments.harbor)
+    _say(f"Wrote {harbor_jobs.export_job(source, arguments.dir or Path('jobs') / source.folder.name)}")
+
+
+def _import(arguments: Namespace) -> None:
+    """turn a Harbor job folder into a run"""
+    from pytest_termbench.reporting import harbor_jobs
+
+    _say(f"Wrote {harbor_jobs.import_job(arguments.harbor, arguments.dir)}")

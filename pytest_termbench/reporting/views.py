@@ -1,0 +1,151 @@
+"""What `termbench show`, `compare` and `analyze` print."""
+
+import textwrap
+from collections import defaultdict
+
+from pytest_termbench.reporting import wording
+from pytest_termbench.reporting.baseline import check_conditions, check_open_book, pair_results
+from pytest_termbench.reporting.causes import find_causes
+from pytest_termbench.reporting.failure import describe_call, describe_miss, headline
+from pytest_termbench.reporting.lines import Line, Tone, aligned, wrapped
+from pytest_termbench.reporting.matching import matches, natural
+from pytest_termbench.reporting.paired import compare
+from pytest_termbench.reporting.run import Run
+from pytest_termbench.reporting.summarize import summarize
+from pytest_termbench.reporting.terminal import scoreboard
+from pytest_termbench.reporting.text import count, listing, printable
+from pytest_termbench.values.errors import InputError
+from pytest_termbench.values.lookup import suggestion
+from pytest_termbench.values.record import Record
+from pytest_termbench.values.summary import Result, Summary
+
+_TONES: dict[str, Tone] = {"pass": "good", "partial": "warn", "fail": "bad", "error": "warn"}
+_UNBOUNDED = 10**9
+
+
+def show_run(summary: Summary) -> list[Line]:
+    """Every scenario's attempts, then the scoreboard."""
+    lines = []
+    for result in summary.results:
+        rows = [["Scenario", "Category", "Attempts", "Score"]]
+        for each in result.scenarios:
+            statuses = " ".join(outcome.status for outcome in each.attempts)
+            if len(each.attempts) > 4:
+                statuses = f"{each.passed} of {len(each.attempts)} passed"
+            rows.append([each.id, each.category, statuses, wording.points(each.score)])
+        lines += [*wrapped(f"{result.variant} on {result.pack}", "bold"), *map(Line, aligned(rows, left=3)), Line()]
+    return lines + scoreboard(summary)
+
+
+def show_scenario(run: Run, pattern: str) -> list[Line]:
+    """The whole transcript of each attempt at the scenarios that match."""
+    keys = sorted(
+        (key for key in run.records if matches(pattern, key.scenario)), key=lambda key: (natural(key.scenario), key)
+    )
+    if not keys:
+        known = {key.scenario for key in run.records}
+        raise InputError(
+            f"{run.folder} has no result for {pattern!r}" + (f"; {suggestion(pattern, known)}" if known else "")
+        )
+    lines = wrapped(wording.OPEN_BOOK, "warn") if run.manifest.settings.conditions.open_book else []
+    return lines + [line for key in keys for line in _attempt(run, run.records[key])]
+
+
+def _attempt(run: Run, record: Record) -> list[Line]:
+    lines = wrapped(f"{record.variant}, attempt {record.attempt}: {headline(record)}", _TONES[record.status])
+    try:
+        transcript = run.transcript(record)
+    except InputError as error:
+        parts = [("transcript", str(error))]
+    else:
+        parts = [] if transcript.attempt.steps else [("prompt", transcript.prompt)]
+        for step in transcript.attempt.steps:
+            calls = [describe_call(call, _UNBOUNDED) for call in step.calls]
+            parts += [("reasoning", step.reasoning), (step.source, "\n".join(filter(None, [step.text, *calls])))]
+        parts.append(("workspace diff", transcript.diff))
+        parts += [(f"log: {name}", text) for name, text in (transcript.attempt.logs | transcript.logs).items()]
+    parts += [("error", record.error or ""), ("missed checks", "\n".join(map(describe_miss, record.misses)))]
+    for title, text in parts:
+        if text.strip():
+            lines += [Line(), *wrapped(title, "bold"), Line(printable(textwrap.indent(text.rstrip(), "  ")))]
+    return [*lines, Line()]
+
+
+def show_comparison(before: Summary, after: Summary, *, compare_open_book: bool) -> list[Line]:
+    old, new = before.settings.conditions, after.settings.conditions
+    check_open_book(old, new, compare_open_book)
+    notes = [f"{side}: {note}" for side, each in (("A", before), ("B", after)) for note in wording.warnings(each)]
+    try:
+        check_conditions(old, new)
+    except InputError as error:
+        notes.append(f"Take care: {error}.")
+    pairs = pair_results(before, after)
+    if not any(earlier for earlier, _ in pairs):
+        raise InputError(
+            f"the runs share no pack: A has {listing(list(before.packs))} and B {listing(list(after.packs))}"
+        )
+    lines = []
+    for earlier, later in pairs:
+        if earlier is None:
+            notes.append(f"{later.variant} on {later.pack} is only in B.")
+        else:
+            lines += _pair(after, earlier, later)
+    return lines + [line for note in notes for line in wrapped(note, "warn", rest="  ")]
+
+
+def _pair(summary: Summary, before: Result, after: Result) -> list[Line]:
+    comparison = compare(summary.packs[after.pack], before, after)
+    scores = [
+        (category.title, before.categories[name].score if name in before.categories else None, category.score)
+        for name, category in after.categories.items()
+    ]
+    scores += [(axis.capitalize(), before.axes[axis], after.axes[axis]) for axis in after.axes]
+    rows = [["Over all that each scored", "A", "B", "Change"]]
+    for title, old, new in [*scores, ("Total", before.score, after.score)]:
+        change = "-" if old is None or new is None else f"{new - old:+.1f}"
+        rows.append([title, wording.points(old), wording.points(new), change])
+
+    lines = wrapped(f"{after.pack}: A is {before.variant}, B is {after.variant}", "bold", rest="  ")
+    lines += [*map(Line, aligned(rows)), Line()]
+    notes = wording.movements(comparison, most=_UNBOUNDED)
+    for side, result in (("A", before), ("B", after)):
+        if not result.complete:
+            notes.append(f"{side} is incomplete: {wording.tally(result)}; {wording.errors_as_zero(result)}")
+    lines += [line for note in notes for line in wrapped(note, first="  ", rest="    ")]
+    tone: Tone = "bold" if not comparison.significant else "good" if (comparison.difference or 0) > 0 else "bad"
+    return [*lines, *wrapped(wording.verdict(comparison), tone, first="  ", rest="    "), Line()]
+
+
+def show_analysis(run: Run) -> list[Line]:
+    summary, causes = summarize(run), find_causes(run)
+    lines = [line for note in wording.warnings(summary) for line in wrapped(note, "warn", rest="  ")]
+    for result in summary.results:
+        groups = defaultdict(list)
+        for key in sorted(causes, key=lambda key: natural(key.scenario)):
+            if (key.pack, key.variant) == (result.pack, result.variant):
+                groups[causes[key].name].append(key)
+        lines += wrapped(f"{result.variant} on {result.pack}: {wording.tally(result)}", "bold", rest="  ")
+        for name, keys in sorted(groups.items(), key=lambda group: -len(group[1])):
+            scenarios = listing(list(dict.fromkeys(key.scenario for key in keys)))
+            lines += wrapped(f"{name}: {scenarios}", first=f"{len(keys):>6}  ")
+            if evidence := causes[keys[0]].evidence:
+                lines += wrapped(f"as in {keys[0].scenario}: {evidence}", first=" " * 10)
+        lines += [*(line for note in _rescues(run, result) for line in wrapped(note, first="  ", rest="    ")), Line()]
+    return lines
+
+
+def _rescues(run: Run, result: Result) -> list[str]:
+    notes = []
+    histories = {each.id: [one.status for one in each.attempts if one.score is not None] for each in result.scenarios}
+    retried = {name: statuses for name, statuses in histories.items() if len(statuses) > 1 and statuses[0] != "pass"}
+    if retried:
+        rescued = [name for name, statuses in retried.items() if "pass" in statuses]
+        note = f"A later attempt rescued {len(rescued)} of the {count(len(retried), 'scenario')} that failed at first"
+        notes.append(note + (f": {listing(rescued)}" if rescued else ""))
+    own = [each for each in run.records.values() if (each.pack, each.variant) == (result.pack, result.variant)]
+    if gated := [record for record in own if record.details.get("gate_retries")]:
+        passed = sum(record.status == "pass" for record in gated)
+        notes.append(
+            f"The agent's own gates forced a retry in {count(len(gated), 'attempt')}, and {passed} then passed"
+        )
+    return notes
