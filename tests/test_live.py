@@ -22,12 +22,11 @@ pytestmark = [
 @pytest.fixture(scope="module", params=["ollama", "llama"])
 def served(request):
     """What the script prints: OPENAI_BASE_URL and MODEL."""
-    environment = dict(os.environ)
     try:
         started = subprocess.run([SERVE, "start", request.param], stdout=subprocess.PIPE, text=True, check=True)
         yield dict(line.split("=", 1) for line in started.stdout.splitlines())
     finally:
-        subprocess.run([SERVE, "stop"], env=environment, check=True)
+        subprocess.run([SERVE, "stop"], check=True)
 
 
 def test_a_real_server_gives_a_scoreboard_and_no_error(served, pytester):

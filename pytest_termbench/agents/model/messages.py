@@ -30,6 +30,8 @@ def explain(fault: Fault, address: Address, model: str) -> str:
     what, remedy = _WORDS.get(fault.stop, _REFUSED)
     if fault.stop is Stop.AUTH_FAILED and address.key is None:
         remedy = "No key was sent: set {key_env}."
+    elif fault.stop is Stop.ENDPOINT_UNREACHABLE and fault.status:
+        what, remedy = "has no /chat/completions", "Check --base-url, which usually ends in /v1."
     elif fault.loading:
         what, remedy = "is still loading", "Wait for the server, or raise --bench-timeout-multiplier."
     status = f"status {fault.status}: " if fault.status else ""

@@ -46,7 +46,7 @@ def _failure(endpoint: Endpoint, fault: Fault) -> AttemptError:
     message = str(endpoint.error(fault))
     may_be_the_name = fault.status and fault.stop in (Stop.UNKNOWN_MODEL, Stop.BAD_REQUEST, Stop.ENDPOINT_UNREACHABLE)
     names = endpoint.client.models() if may_be_the_name else []
-    if names and endpoint.model not in names:
+    if names and (fault.stop is Stop.UNKNOWN_MODEL or not any(_same_model(endpoint.model, name) for name in names)):
         nearest = difflib.get_close_matches(endpoint.model, names, n=_LISTED, cutoff=0)
         more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
         message += f" The server lists: {excerpt(endpoint.address.redact(', '.join(nearest)))}{more}."
@@ -55,15 +55,11 @@ def _failure(endpoint: Endpoint, fault: Fault) -> AttemptError:
 
 def _require_counts(caps: Caps, usage: Usage, model: str) -> None:
     """A cap cannot hold on what is not counted."""
-    if caps.max_cost and usage.cost_usd is None:
-        lack = (
-            "no price: set the variant's `price`"
-            if usage.tokens is not None
-            else "no price or token counts: drop the cap"
-        )
-        raise InputError(f"--bench-max-cost cannot hold, as the server gives model {model!r} {lack}")
     if caps.max_total_tokens and usage.tokens is None:
-        raise InputError(f"--bench-max-total-tokens cannot hold, as model {model!r} reports no usage: drop the cap")
+        raise InputError(f"--bench-max-total-tokens cannot hold, as model {model!r} reports no usage; drop the cap")
+    if caps.max_cost and usage.cost_usd is None:
+        lack = "reports no usage; drop the cap" if usage.tokens is None else "has no known price; give --bench-price"
+        raise InputError(f"--bench-max-cost cannot hold, as model {model!r} {lack}")
 
 
 def _same_model(asked: str, returned: str) -> bool:

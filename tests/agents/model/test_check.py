@@ -48,6 +48,13 @@ def test_a_wrong_url_is_named_as_it_was_used():
             agent.check()
 
 
+def test_a_wrong_path_or_setting_is_not_blamed_on_a_name_that_the_server_lists():
+    with pytest.raises(AttemptError, match=r"has no /chat/completions .* usually ends in /v1\.$"):
+        check([raw("404 page not found", 404)], ["m:latest"])
+    with pytest.raises(AttemptError, match=r"supports what it names\.$"):
+        check([error(400, "m does not support thinking")], ["m:latest"])
+
+
 def test_a_web_page_is_not_taken_for_a_model():
     with pytest.raises(AttemptError, match=r"not a chat completion: <html>Welcome.*--base-url"):
         check(lambda request: raw("<html>Welcome</html>"))
@@ -91,7 +98,7 @@ def test_a_server_that_keeps_the_request_waiting_is_waited_for_aloud():
 
 
 def test_a_cap_on_what_is_not_counted_is_refused():
-    with pytest.raises(InputError, match=r"--bench-max-cost.*`price`"):
+    with pytest.raises(InputError, match=r"--bench-max-cost.*--bench-price"):
         check(["OK"], caps=Caps(max_cost=1))
     with pytest.raises(InputError, match="--bench-max-total-tokens"):
         check([text("OK", tokens=None)], caps=Caps(max_total_tokens=1000))
