@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from pytest_termbench.agents.scripted_server import bash, solution
+from pytest_termbench.agents.scripted_server import ScriptedServer, bash, solution
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.model_agent import call, calling, drive
 
@@ -32,3 +32,17 @@ def test_the_shell_lasts_from_call_to_call_whatever_the_model_sends(workspace):
     run = drive(script, workspace=workspace)
     assert run.results[1]["timed_out"] is True
     assert run.results[-1] == {"stdout": "1 /tmp\n", "stderr": "", "exit_code": 0, "timed_out": False}
+
+
+@pytest.mark.usefixtures("local")
+def test_a_pack_can_be_tested_with_the_scripted_server_as_the_manual_shows(pytester):
+    def model(request):
+        return bash("echo hi > a") if request.turn == 0 else solution(verdict="done")
+
+    pack = pytester.mkdir("my-pack")
+    (pack / "a.scenario.yaml").write_text("prompt: Write hi to a.\ncorrectness:\n  - run: grep -x hi a\n")
+    with ScriptedServer(model) as server:
+        result = pytester.runpytest_subprocess(
+            pack, "--model", "scripted", "--bench-base-url", server.base_url, "--bench-workspace=local"
+        )
+    result.assert_outcomes(passed=1)
