@@ -8,7 +8,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
 from pytest_termbench.values.errors import WorkspaceDestroyedError
 from pytest_termbench.workspace.supervisor.wire import EVENTS, HEADER, MAX_FRAME, frame
@@ -62,9 +62,9 @@ class Exchange:
             self.tell(operation, number, **arguments)
             while True:
                 if time.monotonic() > deadline:
-                    self.abandon(f"it did not answer within {seconds:.0f} s")
+                    raise self.abandon(f"it did not answer within {seconds:.0f} s")
                 if self._ended.is_set() and inbox.empty():
-                    self._raise()
+                    raise self.abandon("")
                 try:
                     message, body = inbox.get(timeout=_GLANCE)
                 except queue.Empty:
@@ -79,9 +79,11 @@ class Exchange:
         finally:
             del self._inboxes[number]
 
-    def abandon(self, cause: str) -> NoReturn:
+    def abandon(self, cause: str) -> WorkspaceDestroyedError:
+        """End the workspace, and return the error to raise. An earlier cause stands."""
         self.close(cause)
-        self._raise()
+        last_words = self._channel.post_mortem()
+        return WorkspaceDestroyedError(f"the workspace is gone: {self._cause or last_words}")
 
     def close(self, cause: str) -> None:
         if self._closing.acquire(blocking=False):
@@ -89,10 +91,6 @@ class Exchange:
             self._outbox.put(None)
             self._channel.close()
             self._ended.set()
-
-    def _raise(self) -> NoReturn:
-        last_words = self._channel.post_mortem()
-        raise WorkspaceDestroyedError(f"the workspace is gone: {self._cause or last_words}")
 
     def _write(self) -> None:
         with contextlib.suppress(OSError):  # The reader sees the end too.

@@ -39,6 +39,14 @@ def packages(extra: tuple[str, ...] = ()) -> list[str]:
     return sorted({*listed, *extra})
 
 
+def install_script(names: tuple[str, ...]) -> str:
+    return (
+        "set -e; export DEBIAN_FRONTEND=noninteractive; apt-get update -qq; "
+        f"apt-get install -qy --no-install-recommends {' '.join(packages(names))}; "
+        "apt-get clean; rm -rf /var/lib/apt/lists/*"
+    )
+
+
 def root_name(extra: tuple[str, ...] = ()) -> str:
     return f"debian-{key(SUITE, packages(extra), definition('finish.sh'))}"
 

@@ -1,6 +1,7 @@
 """What the back ends share about layers, and the supervisor's own files."""
 
 import posixpath
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -14,6 +15,12 @@ BUILD_SECONDS = 1800.0
 
 def supervisor_sources() -> list[Path]:
     return sorted((Path(__file__).parent / "supervisor").glob("*.py"))
+
+
+def copy_supervisor(target: Path) -> None:
+    target.mkdir(parents=True)
+    for source in supervisor_sources():
+        shutil.copyfile(source, target / source.name)
 
 
 def supervisor_key() -> str:

@@ -1,11 +1,9 @@
 """The `Workspace` of every back end: a supervisor at the other end of a channel."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +13,7 @@ from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.workspace import transfer
 from pytest_termbench.workspace.channel import Channel, Exchange, Replies
+from pytest_termbench.workspace.process import Process
 from pytest_termbench.workspace.protocol import OnOutput
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from pytest_termbench.workspace.supervisor.accounts import AGENT, AGENT_HOME, AGENT_ID
@@ -76,7 +75,7 @@ class SupervisedWorkspace:
 
     def __init__(self, channel: Channel, spec: WorkspaceSpec, image: Image, *, confined: bool = False) -> None:
         self.workdir = working_directory(spec, image)
-        self.image = image.identity
+        self.image, self.image_user = image.identity, image.user
         self._limits, self._confined = spec.limits, confined
         self._tunnels = Tunnels(self._tell_connection)
         self._exchange = Exchange(channel, self._tunnels.hear)
@@ -128,10 +127,13 @@ class SupervisedWorkspace:
         root = self._absolute(path)
         names = [posixpath.normpath(name).removeprefix(f"{root}/") for name in wanted]
         with self._replies("download", _FILE_SECONDS, path=root, contents=contents, wanted=names) as replies:
-            try:
-                return transfer.received_tree(replies)
-            except (ValueError, TypeError) as error:
-                self._exchange.abandon(f"it broke the protocol ({error})")
+            return transfer.received_tree(replies)
+
+    def survey(self, patterns: Sequence[str]) -> Mapping[str, str]:
+        return dict(self._rows("survey", (str, str), patterns=[str(pattern) for pattern in patterns]))
+
+    def processes(self) -> Sequence[Process]:
+        return [Process(*row) for row in self._rows("processes", (int, int, str, bool))]
 
     def stop_agent(self, *, keep_services: bool) -> None:
         self._call("stop", GRACE, keep_services=keep_services)
@@ -141,7 +143,7 @@ class SupervisedWorkspace:
             case ["done", int(port)]:
                 self._tunnels.routes[port] = host_port
                 return port
-        self._exchange.abandon("it broke the protocol (no port)")
+        raise self._exchange.abandon("it broke the protocol (no port)")
 
     def close(self) -> None:
         self._exchange.close("it was closed")
@@ -180,10 +182,19 @@ class SupervisedWorkspace:
                         return CommandResult(code, stdout, stderr, code is None, truncated, seconds)
                     case _:
                         break
-        self._exchange.abandon("it broke the protocol (a malformed result)")
+        raise self._exchange.abandon("it broke the protocol (a malformed result)")
 
-    def _replies(self, operation: str, seconds: float, **arguments: object) -> contextlib.closing[Replies]:
-        return contextlib.closing(self._exchange.ask(operation, seconds, **arguments))
+    def _rows(self, operation: str, types: tuple[type, ...], **arguments: object) -> list[Any]:
+        with self._replies(operation, _FILE_SECONDS, **arguments) as replies:
+            return transfer.received_rows(replies, types)
+
+    @contextlib.contextmanager
+    def _replies(self, operation: str, seconds: float, **arguments: object) -> Iterator[Replies]:
+        with contextlib.closing(self._exchange.ask(operation, seconds, **arguments)) as replies:
+            try:
+                yield replies
+            except transfer.MalformedError as error:
+                raise self._exchange.abandon(f"it broke the protocol ({error})") from error
 
     def _call(self, operation: str, seconds: float, **arguments: object) -> list[Any]:
         with self._replies(operation, seconds, **arguments) as replies:

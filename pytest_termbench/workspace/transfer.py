@@ -12,6 +12,10 @@ Step = tuple[Any, ...]
 _STEPS_AT_ONCE = 4000
 
 
+class MalformedError(Exception):
+    """A reply that no sound supervisor sends."""
+
+
 def _is_inside(name: str) -> bool:
     return name == ROOT or ("\0" not in name and not {"", ".", ".."} & set(name.split("/")))
 
@@ -51,14 +55,35 @@ def _steps(path: str, tree: Tree) -> Iterator[Step]:
         yield "stamp", place, tree.entries[name].mode, tree.entries[name].mtime_ns
 
 
+def _payload(message: list[Any]) -> list[Any]:
+    match message:
+        case [_, list(rows)]:
+            return rows
+    raise MalformedError("a reply has no rows")
+
+
+def received_rows(replies: Iterable[Reply], types: tuple[type, ...]) -> list[Any]:
+    rows: list[Any] = []
+    size = 0
+    for message, _ in replies:
+        for row in _payload(message):
+            if not isinstance(row, list) or tuple(map(type, row)) != types:
+                raise MalformedError("a row is malformed")
+            size += sum(len(str(cell)) for cell in row)
+            rows.append(row)
+        if len(rows) > MAX_ENTRIES or size > MAX_CONTENT_BYTES:
+            raise MalformedError("there are too many rows")
+    return rows
+
+
 def received_tree(replies: Iterable[Reply]) -> Tree:
-    """Raises `ValueError` or `TypeError` for what no sound supervisor sends."""
     entries: dict[str, Entry] = {}
     content = bytearray()
     content_bytes = name_bytes = rows = 0
-    for (kind, payload), body in replies:
-        if kind == "done":
-            return Tree(dict(sorted(entries.items())), truncated=bool(payload))
+    for message, body in replies:
+        if message[0] == "done":
+            return Tree(dict(sorted(entries.items())), truncated=message[-1] is not False)
+        payload = _payload(message)
         content += body
         content_bytes += len(body)
         for row in payload:
@@ -67,8 +92,8 @@ def received_tree(replies: Iterable[Reply]) -> Tree:
             name_bytes += len(name) + len(entry.target or "")
         rows += len(payload)
         if rows > MAX_ENTRIES or content_bytes > MAX_CONTENT_BYTES or name_bytes > MAX_NAME_BYTES + PIECE:
-            raise ValueError("a snapshot is out of bounds")
-    raise ValueError("a snapshot has no end")
+            raise MalformedError("a snapshot is out of bounds")
+    raise MalformedError("a snapshot has no end")
 
 
 def _entry(row: object, content: bytearray) -> tuple[str, Entry]:
@@ -89,4 +114,4 @@ def _entry(row: object, content: bytearray) -> tuple[str, Entry]:
                     data = bytes(view[:length]) if sha256 else None
                 del content[:length]
             return name, Entry(kind, mode, size, mtime_ns, sha256, target, data)
-    raise ValueError("a snapshot has a malformed entry")
+    raise MalformedError("a snapshot has a malformed entry")

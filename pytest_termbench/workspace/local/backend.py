@@ -12,6 +12,7 @@ from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace import debian, supervised
 from pytest_termbench.workspace.cache import Memo, Say
+from pytest_termbench.workspace.layers import layer_key
 from pytest_termbench.workspace.local.bubblewrap import Bubblewrap, folder, resolver
 from pytest_termbench.workspace.local.roots import Roots, unpacked_path
 from pytest_termbench.workspace.protocol import Workspace
@@ -87,7 +88,10 @@ class LocalBackend:
     def start(self, spec: WorkspaceSpec) -> Workspace:
         packages = _supported_packages(spec)
         bubblewrap = Bubblewrap()
-        root, supervisor = self._roots.get((packages, spec.layers), lambda: self._build(bubblewrap, packages, spec))
+        root, supervisor = self._roots.get(
+            (packages, *(layer_key("", layer) for layer in spec.layers)),
+            lambda: self._build(bubblewrap, packages, spec),
+        )
         image = supervised.Image(f"{debian.root_name(packages)}{f'+{root.name}' if spec.layers else ''}")
         size = ["--size", str(spec.limits.disk)] if spec.limits.disk else []
         command = bubblewrap.command(

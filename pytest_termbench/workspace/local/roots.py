@@ -1,6 +1,5 @@
 """The folders that a sandbox mounts: the unpacked root, the root with a layer, and the compiled supervisor."""
 
-import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -78,9 +77,7 @@ class Roots:
 
     def _compile(self, root: Path, draft: Path) -> None:
         """With the root's Python, which need not be the host's version."""
-        (draft / "supervisor").mkdir(parents=True)
-        for source in layers.supervisor_sources():
-            shutil.copyfile(source, draft / "supervisor" / source.name)
+        layers.copy_supervisor(draft / "supervisor")
         command = self._bubblewrap.command(
             *(*self._bubblewrap.read_only(root), "--bind", self._bubblewrap.source(draft), RUNTIME),
             *("/usr/bin/python3", "-m", "compileall", "-q", "--invalidation-mode", "unchecked-hash", RUNTIME),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import entrypoint, linux, processes
+from . import entrypoint, inspection, linux, processes
 from .jobs import Job, Jobs
 from .launcher import Launcher
 from .linux import signal
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _UNCLAIMED_SECONDS = 120.0
 _LONGEST_ARGUMENT = 100_000
 _SCRIPT = 250
+_ROWS_AT_ONCE = 100
 
 
 def _leave() -> None:
@@ -123,7 +124,7 @@ class Supervisor:
         if not keep_services and not self._image_session:
             processes.send([-1], signal.SIGKILL)
         for job in list(self._jobs.running):
-            job.abort()
+            job.abort(spare_services=keep_services and self._writable_root)
         self._shell.end()
         if not keep_services:
             processes.end(self._not_the_image_s)
@@ -132,12 +133,23 @@ class Supervisor:
             os.chmod("/tmp", 0o1777)  # In a sandbox with one uid, the agent owns it.
         self._loop.send(number, "done")
 
+    def do_survey(self, number: int, patterns: list[str]) -> None:
+        self._send_rows(number, inspection.survey(patterns))
+
+    def do_processes(self, number: int) -> None:
+        self._send_rows(number, inspection.running(leave_out=self._shell.pid))
+
     def do_listen(self, number: int) -> None:
         self._loop.send(number, "done", self._tunnels.listen())
 
     def do_connection(self, _: int, connection: int, event: str, data: bytes) -> None:
         if connection in self._tunnels.connections:
             self._tunnels.hear(connection, event, data)
+
+    def _send_rows(self, number: int, rows: list[Any]) -> None:
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            self._loop.send(number, "rows", rows[start : start + _ROWS_AT_ONCE])
+        self._loop.send(number, "done", [])
 
     def _feed(self, data: bytes) -> int:
         inlet = Inlet(self._loop)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _GENTLE_ROUNDS = 4
 _PATIENCE = 10.0
-_TCP_LISTEN, _UNIX_ACCEPTING = b"0A", b"00010000"
+_TCP_LISTEN, _UDP_UNCONNECTED, _UNIX_ACCEPTING = b"0A", b"07", b"00010000"
 
 
 class Process:
@@ -66,14 +66,17 @@ def started_since(table: Table, elders: set[tuple[int, int]], leader: int, other
 
 
 def listening_sockets() -> tuple[set[str], set[str]]:
-    """The TCP ones and the Unix ones, as links in /proc/PID/fd name them."""
+    """The TCP and UDP ones, and the Unix ones, as links in /proc/PID/fd name them."""
 
     def named(file: str, state_column: int, state: bytes, inode_column: int) -> set[str]:
         rows = [line.split() for line in read(f"/proc/net/{file}").splitlines()]
         rows = [row for row in rows if len(row) > inode_column and row[state_column] == state]
         return {f"socket:[{os.fsdecode(row[inode_column])}]" for row in rows}
 
-    return named("tcp", 3, _TCP_LISTEN, 9) | named("tcp6", 3, _TCP_LISTEN, 9), named("unix", 3, _UNIX_ACCEPTING, 6)
+    states = {"tcp": _TCP_LISTEN, "tcp6": _TCP_LISTEN, "udp": _UDP_UNCONNECTED, "udp6": _UDP_UNCONNECTED}
+    return {link for file, state in states.items() for link in named(file, 3, state, 9)}, named(
+        "unix", 3, _UNIX_ACCEPTING, 6
+    )
 
 
 def holds(pid: int, sockets: set[str]) -> bool:
@@ -91,12 +94,12 @@ def holds(pid: int, sockets: set[str]) -> bool:
 
 
 def services(table: Table, among: set[int], leader: int) -> set[tuple[int, int]]:
-    """The processes that listen. Agent programs talk to their parts over Unix sockets, so those count for daemons only."""
-    tcp, unix = listening_sockets()
+    """Those that listen. Agent programs talk to their parts over Unix sockets, so those count only for daemons."""
+    network, unix = listening_sockets()
     return {
         table[pid].identity
         for pid in among - {leader}
-        if holds(pid, tcp if lineage(table, pid)[-1].pid == leader else tcp | unix)
+        if holds(pid, network if lineage(table, pid)[-1].pid == leader else network | unix)
     }
 
 

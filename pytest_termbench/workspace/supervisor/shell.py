@@ -50,7 +50,7 @@ def _is_bash_own(line: bytes) -> bool:
 class Shell:
     def __init__(self, jobs: Jobs) -> None:
         self._loop, self._launcher = jobs.loop, jobs.launcher
-        self._pid = 0
+        self.pid = 0
         self._job: Job | None = None
         self._report = bytearray()
         self._cwd = os.fsencode(self._launcher.workdir)
@@ -60,20 +60,20 @@ class Shell:
         if self._job:
             self._job.abort()
         self._loop.reap()
-        if not self._pid:
+        if not self.pid:
             self._start()
         # What background jobs wrote between commands belongs to neither.
         for outlet in (self._stdout, self._stderr, self._reports):
             outlet.drain()
         self._job = job
-        job.follow(self._pid, self._stdout, self._stderr)
+        job.follow(self.pid, self._stdout, self._stderr)
         self._commands.write(command + b"\0")
 
     def end(self) -> None:
         """End the shell alone; its background jobs go on."""
-        if self._pid:
-            processes.send([self._pid], signal.SIGKILL)
-            self._loop.on_exit.pop(self._pid, None)
+        if self.pid:
+            processes.send([self.pid], signal.SIGKILL)
+            self._loop.on_exit.pop(self.pid, None)
             self._forget()
 
     def _start(self) -> None:
@@ -82,11 +82,11 @@ class Shell:
         ends = {0: self._commands, _REPORT: self._reports, _STDOUT: self._stdout, _STDERR: self._stderr}
         fds = {number: pipe.far_end for number, pipe in ends.items()}  # type: ignore[attr-defined]
         try:
-            self._pid = self._launcher.bash([], fds, self._launcher.user, "/", {})
+            self.pid = self._launcher.bash([], fds, self._launcher.user, "/", {})
         except OSError:
             self._commands.close()
             raise
-        self._loop.on_exit[self._pid] = self._exited
+        self._loop.on_exit[self.pid] = self._exited
         self._reports.sink = self._take_report
         self._commands.write(_DRIVER + b"\n" + self._restoration() + b"\0")
 
@@ -128,6 +128,6 @@ class Shell:
             job.finish(exit_code)
 
     def _forget(self) -> None:
-        self._pid, self._job, self._reports.sink = 0, None, None
+        self.pid, self._job, self._reports.sink = 0, None, None
         self._report.clear()
         self._commands.close()

@@ -1,0 +1,122 @@
+"""Starting and removing containers."""
+
+import contextlib
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from docker.types import LogConfig
+
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace import supervised
+from pytest_termbench.workspace.cache import Say
+from pytest_termbench.workspace.docker import runtime
+from pytest_termbench.workspace.docker.attachment import Attachment
+from pytest_termbench.workspace.docker.engine import LABEL, NETWORK_VARIABLE, Engine
+from pytest_termbench.workspace.docker.images import Images
+from pytest_termbench.workspace.protocol import Workspace
+from pytest_termbench.workspace.spec import WorkspaceSpec
+from pytest_termbench.workspace.supervised import Image, SupervisedWorkspace
+from pytest_termbench.workspace.supervisor.watchdog import MAX_FILES
+
+# The supervisor keeps SYS_PTRACE to itself. It shows which processes listen, and sets the supervisor above root.
+_OWN_CAPABILITY = "SYS_PTRACE"
+_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETPCAP", "SETUID", _OWN_CAPABILITY]
+
+
+class Containers:
+    def __init__(self, engine: Engine, say: Say) -> None:
+        self.engine = engine
+        self.images = Images(engine, say)
+        self._runtime = runtime.Runtime(engine, self.images)
+        self._attached: dict[str, Attachment] = {}
+        self._remover = ThreadPoolExecutor(2, "termbench-remover")
+        self._removals: dict[str, Future[None]] = {}
+        self._cpus = 0
+
+    def start(self, spec: WorkspaceSpec) -> Workspace:
+        try:
+            return self._start(spec)
+        except AttemptError as error:
+            pruned = supervised.RUNTIME in str(error) or "64-byte hexadecimal" in str(error)
+            if error.fatal or not pruned:
+                raise
+        # Somebody has cleaned up the engine since the last start.
+        self.images.forget()
+        self._runtime.forget()
+        return self._start(spec)
+
+    def close(self) -> None:
+        for attachment in list(self._attached.values()):
+            attachment.close()
+        for removal in list(self._removals.values()):
+            removal.result()
+
+    def _start(self, spec: WorkspaceSpec) -> Workspace:
+        image = self.images.resolve(spec)
+        self._runtime.ensure()
+        client = self.engine.client
+        with self.engine.doing("start the container", Stop.WORKSPACE_FAILED):
+            self.engine.start_reaper_if_asked()
+            container = client.create(image.identity.removeprefix("sha256:"), **self._options(spec, image))
+            name = str(container.id)
+            try:
+                # Attached first: from its first instant, the container ends when we do.
+                attachment = self._attached[name] = Attachment(self.engine, name, lambda: self._remove_later(name))
+                client.start(container)
+            except BaseException:
+                self._remove(name)
+                raise
+        return SupervisedWorkspace(attachment, spec, image)
+
+    def _options(self, spec: WorkspaceSpec, image: Image) -> dict[str, Any]:
+        limits = spec.limits
+        options: dict[str, Any] = {
+            "entrypoint": runtime.COMMAND,
+            "environment": runtime.ENVIRONMENT,
+            "user": "0:0",
+            "working_dir": "/",
+            "hostname": supervised.HOSTNAME,
+            "labels": {LABEL: "workspace"},
+            "stdin_open": True,
+            "auto_remove": True,
+            "healthcheck": {"test": ["NONE"]},
+            "log_config": LogConfig(type="none"),
+            "volumes": {self._runtime.volume: {"bind": supervised.RUNTIME, "mode": "ro"}},
+            "network": (os.environ.get(NETWORK_VARIABLE) or None) if spec.network else "none",
+            "shm_size": supervised.SHARED_MEMORY,
+            "pids_limit": limits.processes,
+            "mem_limit": limits.memory,
+            "memswap_limit": limits.memory,
+            "nano_cpus": int(min(limits.cpus, self._engine_cpus()) * 1e9) if limits.cpus else None,
+            "cap_add": [_OWN_CAPABILITY],
+        }
+        if spec.writable_root:
+            return options
+        mount = ["rw", "exec", "nosuid", "nodev", *([f"size={limits.disk}"] if limits.disk else [])]
+        # Podman knows no cap on files; there the cap on memory ends a flood of them.
+        mount.append("notmpcopyup" if self.engine.is_podman else f"nr_inodes={MAX_FILES}")
+        return options | {
+            "read_only": True,
+            "tmpfs": dict.fromkeys(supervised.writable_folders(spec, image), ",".join(mount)),
+            "cap_drop": ["ALL"],
+            "cap_add": _CAPABILITIES,
+            "security_opt": ["no-new-privileges"],
+        }
+
+    def _engine_cpus(self) -> int:
+        """The engine refuses a limit above what it has."""
+        self._cpus = self._cpus or int(self.engine.api.info()["NCPU"])
+        return self._cpus
+
+    def _remove_later(self, name: str) -> None:
+        # The interpreter may be leaving; the engine then removes the container by itself.
+        with contextlib.suppress(RuntimeError):
+            removal = self._removals[name] = self._remover.submit(self._remove, name)
+            removal.add_done_callback(lambda _: self._removals.pop(name, None))
+
+    def _remove(self, name: str) -> None:
+        self.engine.remove(name)
+        if attachment := self._attached.pop(name, None):
+            attachment.release()

@@ -1,0 +1,179 @@
+"""Getting a spec's image onto the engine. Ours are tagged by content, so the engine itself is their cache."""
+
+import shutil
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from docker.errors import APIError, NotFound
+
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace import debian, layers
+from pytest_termbench.workspace.cache import Memo, Say, content_key, key, locked
+from pytest_termbench.workspace.docker.building import build, build_layer
+from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, Engine, explanation
+from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, NamedImage, WorkspaceSpec
+from pytest_termbench.workspace.supervised import PATH, Image
+
+STABLE_TAG = "termbench/debian:1"
+"""The name by which a task asks for our root."""
+OFFICIAL_IMAGE = f"debian:{debian.SUITE}-slim"
+_REGISTRY_SECONDS = 10.0
+
+
+def debian_tag(extra: tuple[str, ...] = ()) -> str:
+    return f"termbench/debian:{debian.root_name(extra).removeprefix('debian-')}"
+
+
+class Images:
+    def __init__(self, engine: Engine, say: Say) -> None:
+        self._engine, self._say = engine, say
+        self._known: Memo[Image] = Memo()
+
+    def forget(self) -> None:
+        self._known = Memo()
+
+    def resolve(self, spec: WorkspaceSpec) -> Image:
+        with self._engine.doing("prepare the image", Stop.IMAGE_FAILED):
+            match spec.image:
+                case DebianRoot(packages):
+                    image = self.debian(packages)
+                case NamedImage(reference):
+                    image = self._known.get(reference, lambda: self._named(reference))
+                case Dockerfile() as dockerfile:
+                    image = self._built(dockerfile)
+            for layer in spec.layers:
+                image = self.layered(image, layer)
+        return image
+
+    def debian(self, extra: tuple[str, ...] = ()) -> Image:
+        if not extra:
+            return self._once(debian_tag(), self._make_debian)
+        wanted = Layer(f"with {', '.join(extra)}", script=debian.install_script(extra))
+        return self.layered(self.debian(), wanted)
+
+    def layered(self, base: Image, layer: Layer) -> Image:
+        def make(tag: str) -> None:
+            self._say(f"building the layer {layer.name}, once")
+            user = "" if base.user == "root" else base.user
+            build_layer(self._engine, base.identity.removeprefix("sha256:"), user, layer, tag)
+
+        return self._once(f"termbench/layer:{layers.layer_key(base.identity, layer)}", make)
+
+    def find(self, reference: str) -> Image | None:
+        try:
+            return _described(self._engine.api.inspect_image(reference))
+        except NotFound:
+            return None
+
+    def _once(self, tag: str, make: Callable[[str], None]) -> Image:
+        def found_or_made() -> Image:
+            if image := self.find(tag):
+                return image
+            with locked(f"image-{key(self._engine.host, tag)}", self._say):
+                if not self.find(tag):
+                    make(tag)
+            return _described(self._engine.api.inspect_image(tag))
+
+        return self._known.get(tag, found_or_made)
+
+    def _named(self, reference: str) -> Image:
+        if reference == STABLE_TAG:
+            return self._known.get("the stable tag", self._tag_debian)
+        return self._once(reference, self._pull)
+
+    def _tag_debian(self) -> Image:
+        image = self.debian()
+        self._engine.api.tag(image.identity, *STABLE_TAG.split(":"), force=True)
+        return image
+
+    def _pull(self, reference: str) -> None:
+        self._say(f"pulling {reference}")
+        try:
+            events = self._engine.api.pull(reference, stream=True, decode=True)
+            failure = next((event["error"] for event in events if "error" in event), None)
+        except APIError as error:
+            failure = explanation(error)
+        if failure:
+            message = f"cannot pull the image {reference}: {failure}. Check its name, or load it with `docker load`"
+            raise AttemptError(Stop.IMAGE_FAILED, message)
+
+    def _built(self, dockerfile: Dockerfile) -> Image:
+        try:
+            on_ours = STABLE_TAG.encode() in (dockerfile.context / "Dockerfile").read_bytes()
+            content = content_key(dockerfile.context)
+        except OSError as error:
+            raise AttemptError(Stop.IMAGE_FAILED, f"cannot read the build context: {error}") from error
+
+        def make(tag: str) -> None:
+            self._say(f"building the image of {dockerfile.context}, once")
+            build(
+                self._engine,
+                str(dockerfile.context / "Dockerfile"),
+                tag,
+                dockerfile.timeout,
+                path=str(dockerfile.context),
+            )
+
+        return self._once(f"termbench/task:{key(content, on_ours and self._named(STABLE_TAG).identity)}", make)
+
+    def _make_debian(self, tag: str) -> None:
+        try:
+            if not debian.tar_path().exists() and self._official_image_is_at_hand():
+                self._pull_and_install(tag)
+            else:
+                self._import(tag)
+        except AttemptError as error:
+            raise AttemptError(error.stop_reason, str(error), fatal=True) from error
+
+    def _official_image_is_at_hand(self) -> bool:
+        """An engine can take a minute to give up on a registry, so it is not waited for if there is another way."""
+        if self.find(OFFICIAL_IMAGE) or not shutil.which("mmdebstrap"):
+            return True
+        answers: list[object] = []
+
+        def ask() -> None:
+            try:
+                answers.append(self._engine.api.inspect_distribution(OFFICIAL_IMAGE))
+            except ENGINE_ERRORS:
+                return
+
+        asking = threading.Thread(target=ask, daemon=True)
+        asking.start()
+        asking.join(_REGISTRY_SECONDS)
+        return bool(answers)
+
+    def _pull_and_install(self, tag: str) -> None:
+        try:
+            base = self._once(OFFICIAL_IMAGE, self._pull)
+        except AttemptError as error:
+            if shutil.which("mmdebstrap"):
+                self._import(tag)
+                return
+            message = f"{error}. With no registry, the root can be built here: {debian.INSTALL_BUILDER}"
+            raise AttemptError(Stop.IMAGE_FAILED, message) from error
+        self._say(f"building the Debian root on {OFFICIAL_IMAGE}, once (about a minute)")
+        script = f"{debian.install_script(tuple(debian.packages()))}\n{debian.definition('finish.sh')}"
+        build_layer(self._engine, base.identity.removeprefix("sha256:"), "", Layer("Debian root", script=script), tag)
+
+    def _import(self, tag: str) -> None:
+        tar = debian.root_tar((), self._say)
+        self._say("importing the Debian root into the engine, once")
+        repository, version = tag.split(":")
+        changes = [f"ENV PATH={PATH}", 'CMD ["bash"]']
+        answer = self._engine.api.import_image_from_file(str(tar), repository, version, changes=changes)
+        if not self.find(tag):
+            message = f"the engine could not import {tar}: {answer.strip()[-300:]}. Make room, or remove that file"
+            raise AttemptError(Stop.IMAGE_FAILED, message)
+
+
+def _described(details: dict[str, Any]) -> Image:
+    config = details.get("Config") or {}
+    image = Image(
+        identity=details["Id"],
+        env=dict(pair.partition("=")[::2] for pair in config.get("Env") or ()),
+        entrypoint=tuple(config.get("Entrypoint") or ()),
+    )
+    return replace(image, user=config.get("User") or image.user, workdir=config.get("WorkingDir") or image.workdir)

@@ -1,0 +1,68 @@
+"""Quick looks at files and processes that use no tool of the image."""
+
+from __future__ import annotations
+
+import os
+
+from . import processes
+from .wire import MAX_ENTRIES, MAX_NAME_BYTES
+
+_LONGEST_COMMAND = 4096
+
+
+def _matches(name: str, pattern: str) -> bool:
+    first, *middle, last = pattern.split("*")
+    if not name.startswith(first):
+        return False
+    rest = name[len(first) :]
+    for piece in middle:
+        if piece not in rest:
+            return False
+        rest = rest[rest.index(piece) + len(piece) :]
+    return rest.endswith(last)
+
+
+def _names(folder: str, pattern: str) -> list[str]:
+    if "*" not in pattern:
+        return [pattern]
+    try:
+        return [name for name in os.listdir(folder or "/") if _matches(name, pattern)]
+    except OSError:
+        return []
+
+
+def survey(patterns: list[str]) -> list[tuple[str, str]]:
+    """Each pattern has its own share of the bounds, so a flood of names under one hides nothing under another."""
+    found: dict[str, str] = {}
+    for index, pattern in enumerate(patterns):
+        paths = [""]
+        for part in filter(None, pattern.split("/")):
+            every = (f"{path}/{name}" for path in paths for name in _names(path, part))
+            paths = [path for _, path in zip(range(MAX_ENTRIES), every, strict=False)]
+        reserved = len(patterns) - index - 1
+        room = MAX_NAME_BYTES - sum(map(len, found)) - min(reserved * 8192, MAX_NAME_BYTES // 2)
+        most = MAX_ENTRIES - min(reserved * 64, MAX_ENTRIES // 2)
+        for path in paths:
+            room -= len(path)
+            if room < 0 or len(found) >= most:
+                break
+            try:
+                status = os.lstat(path)
+            except OSError:
+                continue
+            found[path] = f"{status.st_ino}:{status.st_ctime_ns}:{status.st_size}"
+    return list(found.items())
+
+
+def running(leave_out: int) -> list[tuple[int, int, str, bool]]:
+    network, unix = processes.listening_sockets()
+    return [
+        (pid, process.parent, _command(pid), processes.holds(pid, network | unix))
+        for pid, process in processes.scan().items()
+        if not process.dead and pid != leave_out
+    ]
+
+
+def _command(pid: int) -> str:
+    line = processes.read(f"/proc/{pid}/cmdline")[:_LONGEST_COMMAND]
+    return os.fsdecode(line.rstrip(b"\0").replace(b"\0", b" "))
