@@ -1,1 +1,74 @@
-"""All that knows pytest."""
+"""All that knows pytest. This module is the entry point, and stays light: it is loaded into every pytest run."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from pytest_termbench.plugin import arguments, options, state
+from pytest_termbench.plugin.fixtures import agent, bench_agent, bench_evidence, bench_job, bench_workspace, workspace
+
+__all__ = ["agent", "bench_agent", "bench_evidence", "bench_job", "bench_workspace", "workspace"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.register(parser)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    arguments.join_values(early_config, parser, args)
+    arguments.blank_opaque_conftests(early_config)
+    yield
+    arguments.claim_short_flags(early_config, parser, args)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    return arguments.restart_if_misled(config)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "termbench(pack, category, mode, packages): a benchmark scenario; on a Python test it sets these, "
+        "and each pack, category, mode and tag is a marker too",
+    )
+    if options.asks_for_a_run(config) or state.shipped_packs_named(config):
+        state.bench(config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collect_directory(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    return _source(path, parent, state.finder(parent.config).is_opaque(path))
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    return _source(file_path, parent, state.finder(parent.config).is_scenario(file_path))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "bench_agent" in metafunc.fixturenames:
+        from pytest_termbench.plugin.python_tests import parametrize
+
+        parametrize(metafunc, state.bench(metafunc.config))
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    skipped = sum(state.HOW_TO_RUN in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ()))
+    if skipped:
+        terminalreporter.write_line(f"termbench: skipped {skipped}, as a scenario {state.HOW_TO_RUN}", yellow=True)
+
+
+def _source(path: Path, parent: pytest.Collector, ours: bool) -> pytest.Collector | None:
+    config = parent.config
+    if not ours and not (state.BENCH in config.stash and state.finder(config).is_foreign(path)):
+        return None
+    from pytest_termbench.plugin.collection import Source
+
+    return Source.from_parent(parent, path=path)

@@ -1,0 +1,116 @@
+"""What the `workspace` and `agent` fixtures give a Python test."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_termbench.agents.protocol import Assignment, Solution
+from pytest_termbench.formats.scenarios import fixtures
+from pytest_termbench.formats.scenarios.examine import observe, probe
+from pytest_termbench.plugin.job import Job
+from pytest_termbench.scoring.budget import Budget
+from pytest_termbench.scoring.check import Check
+from pytest_termbench.scoring.rubric import Rubric
+from pytest_termbench.values.errors import InputError
+from pytest_termbench.values.evidence import CommandResult, Evidence
+from pytest_termbench.values.score import Score
+from pytest_termbench.values.tree import ROOT, Entry, Tree
+from pytest_termbench.workspace.protocol import Workspace
+
+
+class WorkspaceHandle:
+    """A fresh Linux workspace. Relative paths start at /workspace."""
+
+    def __init__(self, workspace: Workspace, seed: int) -> None:
+        self._workspace = workspace
+        self.seed = seed
+        """Draw fixture values from this. It follows `--bench-seed` and the attempt, and no variant changes it."""
+
+    def write(self, path: str, content: str | bytes, *, mode: int = 0o644) -> None:
+        self._workspace.upload(path, Tree({ROOT: Entry.file(content, mode)}))
+
+    def copy(self, folder: Path | str, to: str = ROOT) -> None:
+        """Copy the contents of a folder on the host."""
+        try:
+            self._workspace.upload(to, fixtures.overlay([fixtures.read_folder(Path(folder).resolve())]))
+        except fixtures.FixtureError as error:
+            raise InputError(str(error)) from None
+
+    def read(self, path: str) -> bytes:
+        """A regular file's bytes. No link is followed."""
+        entry = self._workspace.download(path, wanted=[ROOT]).entries.get(ROOT)
+        if entry is None:
+            raise FileNotFoundError(f"the workspace has no {path}")
+        if entry.data is None:
+            raise OSError(f"{path} is {'too large to read' if entry.kind == 'file' else 'not a regular file'}")
+        return entry.data
+
+    def text(self, path: str) -> str:
+        return self.read(path).decode(errors="replace")
+
+    def run(self, command: str, *, timeout: float = 30.0) -> CommandResult:
+        """Run in a new bash, apart from the agent's shell and its trace."""
+        return self._workspace.run(command, timeout=timeout)
+
+
+class Work:
+    """What the agent left. Judge it with checks, or with plain asserts on it and on the workspace."""
+
+    def __init__(self, job: Job, workspace: Workspace, evidence: Evidence) -> None:
+        self._job = job
+        self._workspace = workspace
+        self.evidence = evidence
+
+    def assert_solved(
+        self,
+        *,
+        correctness: Sequence[Check],
+        discipline: Sequence[Check] = (),
+        efficiency: Sequence[Budget] | Budget = (),
+    ) -> Score:
+        """Score the work as a scenario's is scored, record that, and fail the test unless its status is `pass`."""
+        __tracebackhide__ = True
+        trial = self._job.trial
+        budgets = [efficiency] if isinstance(efficiency, Budget) else efficiency
+        rubric = Rubric(correctness, discipline, budgets, oneshot=trial.scenario.mode == "oneshot")
+        for check in rubric.checks():
+            check.verify(self.evidence.before, self.evidence.expected)
+        self.evidence = probe(self._workspace, self.evidence, rubric, conditions=trial.settings.conditions)
+        self._job.progress.evidence = self.evidence
+        score = rubric.grade(self.evidence)
+        self._job.assert_passes(score)
+        return score
+
+
+class AgentHandle:
+    """The model or agent under test."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def solve(
+        self,
+        prompt: str,
+        *,
+        reference: Sequence[str] | None = None,
+        max_steps: int = Assignment.max_steps,
+        command_timeout: float = Assignment.command_timeout,
+        keep_services: bool = False,
+    ) -> Work:
+        """Let it work on `prompt`, once in a test. `reference` is the commands that `--verify-canonical` plays."""
+        job, progress = self._job, self._job.progress
+        if progress.stage is None or progress.evidence is not None:
+            raise InputError("agent.solve() can be called once in a test, as a test is one attempt")
+        conditions = job.trial.settings.conditions
+        commands = [reference] if isinstance(reference, str) else reference
+        assignment = Assignment(
+            key=job.trial.key,
+            prompt=prompt,
+            mode=job.trial.scenario.mode,
+            max_steps=conditions.max_steps or max_steps,
+            command_timeout=conditions.scale(command_timeout, "agent"),
+            max_command_timeout=conditions.scale(max(command_timeout, Assignment.max_command_timeout), "agent"),
+            reference=None if commands is None else Solution(tuple(commands)),
+        )
+        workspace = progress.stage.workspace
+        progress.evidence = observe(workspace, job.agent, assignment, keep_services=keep_services)
+        return Work(job, workspace, progress.evidence)

@@ -1,0 +1,124 @@
+"""Every option, once. Each is `--bench-NAME` on the command line and `bench_NAME` in the configuration."""
+
+from typing import Any, Literal, NamedTuple
+
+import pytest
+
+
+class Option(NamedTuple):
+    name: str
+    metavar: str
+    help: str
+    kind: Literal["one", "many", "flag"] = "one"
+    short: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.name.replace("-", "_")
+
+
+OPTIONS = (
+    # What is under test
+    Option("model", "NAME", "The model to benchmark", "many", short=True),
+    Option("base-url", "URL", "Its endpoint (default: $OPENAI_BASE_URL); or one for each model", "many", short=True),
+    Option("key-env", "VARIABLE", "The variable that holds the key (default: the provider's)"),
+    Option(
+        "agent",
+        "NAME",
+        "model (default), reference, noop, replay, pilot, claude-code, command or package.module:Class",
+        "many",
+        short=True,
+    ),
+    Option("variant", "NAME", "Run this variant from bench_variants", "many"),
+    Option("variants", "YAML", "Named variants: a mapping of names to settings"),
+    Option("temperature", "NUMBER", "Sampling temperature (default: the pack's)"),
+    Option("max-tokens", "N", "The most tokens in a reply"),
+    Option("extra-body", "JSON", "Further fields for each request"),
+    Option("context-window", "TOKENS", "Keep a long task's history within this"),
+    Option("price", "IN,OUT[,CACHED]", "US dollars per million tokens"),
+    Option("replay", "RUN", "Grade this run's commands again, with no model"),
+    # Agent programs
+    Option("pilot-binary", "PATH", "The Pilot binary to install"),
+    Option("agent-command", "COMMAND", "What the `command` agent runs"),
+    Option("agent-setup", "PATH", "A script that joins an agent program's cached image layer"),
+    Option("agent-env", "VARIABLE", "Pass this host variable to an agent program", "many"),
+    Option("agent-options", "JSON", "Settings of the agent's own"),
+    Option("direct", "", "Give an agent program the real key and the network, in place of the relay", "flag"),
+    Option("open-book", "", "Let the agent see the grader's tests; every report says so", "flag"),
+    # What is run
+    Option("scenario", "ID", "Run scenarios with this id or glob", "many", short=True),
+    Option("dataset", "SOURCE", "Fetch and run Terminal-Bench tasks: URL@REVISION or NAME@VERSION", "many"),
+    Option("registry", "PATH", "The registry.json, a path or URL, that NAME@VERSION is looked up in"),
+    Option("verify-canonical", "", "Run the reference solutions; anything under 100 fails", "flag", short=True),
+    Option("audit", "", "Run each scenario's examples and the stock shortcuts against its checks", "flag"),
+    Option("attempts", "N", "Tries per scenario (default: 1)"),
+    Option("seed", "N", "The fixture seed (default: 0)"),
+    Option("shard", "I/N", "Run part I of N; `termbench merge` joins the parts"),
+    # Where, and within what limits
+    Option("workspace", "NAME", "auto (default), docker, local or package.module:Class"),
+    Option("image", "IMAGE", "Use this image in place of the pack's"),
+    Option("allow-env", "VARIABLE", "Let a task's environment templates read this host variable", "many"),
+    Option("shell", "", "Open a shell in the workspace of each failed attempt", "flag"),
+    Option("timeout-multiplier", "NUMBER", "Scale every time limit"),
+    Option("agent-timeout-multiplier", "NUMBER", "Scale the agent's time limits by this instead"),
+    Option("verifier-timeout-multiplier", "NUMBER", "Scale the checks' time limits by this instead"),
+    Option("max-steps", "N", "Tool calls in a multi-round attempt (default: the scenario's)"),
+    Option("max-requests", "N", "The most model requests in flight, across workers"),
+    Option("max-time", "TIME", "Stop the run after this long: 90, 90s, 20m or 2h"),
+    Option("max-total-tokens", "N", "Stop the run after this many tokens"),
+    Option("max-cost", "USD", "Stop the run at this cost"),
+    # The gate
+    Option("fail-under", "[NAME=]SCORE", "A least score: overall, or for a category or axis", "many"),
+    Option("must-pass", "ID", "Scenarios, by id or glob, that must pass", "many"),
+    Option("baseline", "RUN", "Fail on a drop against this run's folder or summary"),
+    Option("tolerance", "POINTS", "The drop that is allowed (default: 5)"),
+    Option("significant", "", "Count a drop only when its interval excludes zero", "flag"),
+    Option("compare-open-book", "", "Allow an open-book run and a sealed one to be compared", "flag"),
+    # Results
+    Option("dir", "FOLDER", "The run's folder (default: a new one under reports/)"),
+    Option("resume", "RUN", "Continue the run in this folder"),
+    Option("upload", "URL", "Send the report here, with the bearer token in $TERMBENCH_UPLOAD_TOKEN"),
+    Option("upload-method", "METHOD", "POST (default) or PUT"),
+)
+
+NAMES_A_SUBJECT = frozenset({"model", "agent", "variant", "verify_canonical", "audit", "replay", "resume"})
+
+
+def register(parser: pytest.Parser) -> None:
+    group = parser.getgroup("termbench", "terminal-agent benchmarks")
+    for option in OPTIONS:
+        flag, dest = f"--bench-{option.name}", f"bench_{option.key}"
+        text = option.help + (". Repeatable" if option.kind == "many" else "")
+        text += f". Also --{option.name}, where that is free" if option.short else ""
+        if option.kind == "flag":
+            group.addoption(flag, dest=dest, action="store_true", default=None, help=text)
+            parser.addini(dest, f"As {flag}", type="bool", default=None)
+        elif option.kind == "many":
+            group.addoption(flag, dest=dest, action="append", metavar=option.metavar, help=text)
+            parser.addini(dest, f"As {flag}", type="linelist", default=None)
+        else:
+            group.addoption(flag, dest=dest, metavar=option.metavar, help=text)
+            parser.addini(dest, f"As {flag}", default=None)
+
+
+def typed(config: pytest.Config) -> dict[str, Any]:
+    """The options on the command line, by key."""
+    values = {option.key: getattr(config.option, f"bench_{option.key}", None) for option in OPTIONS}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def configured(config: pytest.Config) -> dict[str, Any]:
+    """The options in the configuration, by key."""
+    values = {option.key: _from_configuration(config, f"bench_{option.key}") for option in OPTIONS}
+    return {key: value for key, value in values.items() if value not in (None, "", [], False)}
+
+
+def asks_for_a_run(config: pytest.Config) -> bool:
+    return bool(typed(config)) or any(_from_configuration(config, f"bench_{key}") for key in NAMES_A_SUBJECT)
+
+
+def _from_configuration(config: pytest.Config, name: str) -> Any:
+    try:
+        return config.getini(name)
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"{name}: {error}") from None

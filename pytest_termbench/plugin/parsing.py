@@ -1,0 +1,128 @@
+"""Option values, from text as people type it to what the settings hold."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+
+from pytest_termbench.values.base import Value
+from pytest_termbench.values.errors import InputError
+
+V = TypeVar("V", bound=Value)
+
+_PATHS = frozenset({"replay", "pilot_binary", "agent_setup", "baseline", "dir", "resume"})
+
+
+def flag(key: str) -> str:
+    return "--bench-" + key.replace("_", "-")
+
+
+def interpret(options: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """Parse what pydantic would not. Relative paths start at `base`."""
+    interpreted = {}
+    for key, value in options.items():
+        try:
+            if value == "" or (isinstance(value, list) and "" in value):
+                raise ValueError("it is empty; is a variable unset?")
+            if key in _PATHS or (key == "registry" and "://" not in value):
+                interpreted[key] = str((base / Path(value).expanduser()).resolve())  # reports/latest is about to move.
+            else:
+                interpreted[key] = _PARSERS[key](value) if key in _PARSERS else value
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{flag(key)}: {error}") from None
+    return interpreted
+
+
+def build(model: type[V], options: Mapping[str, Any], place: str = "", **fields: Any) -> V:
+    """Make `model` from those of `options` that are its fields, naming the option if one is wrong."""
+    try:
+        return model.model_validate({key: options[key] for key in model.model_fields if key in options} | fields)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].replace("Input should", "must").partition(", unable")[0]
+        raise InputError(f"{place}{flag(str(first['loc'][0]))}: {problem}, not {first['input']!r}") from None
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    """JSON, or the YAML that people write when a shell has eaten the quotes."""
+    if isinstance(value, str):
+        try:
+            value = pydantic.TypeAdapter(Any).validate_json(value)
+        except pydantic.ValidationError:
+            try:
+                value = yaml.safe_load(value)
+            except yaml.YAMLError as error:
+                raise ValueError(f"neither JSON nor YAML: {error}") from None
+    if not isinstance(value, dict) or any(item is None and ":" in str(key) for key, item in value.items()):
+        raise ValueError("must be an object, such as '{\"top_p\": 0.9}'")
+    return value
+
+
+def _price(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    parts = re.split(r"[,/\s]+", value.replace("$", "").strip()) if isinstance(value, str) else value
+    if not isinstance(parts, list) or len(parts) not in (2, 3):
+        raise ValueError(f"must be IN,OUT or IN,OUT,CACHED in dollars per million tokens, such as 3,15; not {value!r}")
+    return dict(zip(("input", "output", "cached"), parts, strict=False))
+
+
+def _scaled(units: Mapping[str, int], example: str) -> Callable[[Any], Any]:
+    def parse(value: Any) -> Any:
+        match = re.fullmatch(r"(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)", str(value).strip().lower().replace("_", ""))
+        if not match or match[2] not in units:
+            raise ValueError(f"must be like {example}, not {value!r}")
+        return round(float(match[1]) * units[match[2]], 6)
+
+    return parse
+
+
+def _shard(value: str) -> dict[str, int]:
+    match = re.fullmatch(r"(\d+)\s*/\s*(\d+)", value.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f"must be I/N with I from 1 to N, such as 2/4; not {value!r}")
+    return {"index": int(match[1]), "count": int(match[2])}
+
+
+def _names(value: Any) -> list[str]:
+    """Repeated, or joined by commas."""
+    lines = [value] if isinstance(value, str) else value
+    return [name.strip() for line in lines for name in line.split(",") if name.strip()]
+
+
+def _variables(value: Any) -> list[str]:
+    names = _names(value)
+    if not all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in names):
+        # What was typed may well be a secret, so it is not repeated.
+        raise ValueError("takes the name of a variable, never its value; export it first")
+    return names
+
+
+def _method(value: str) -> str:
+    if value.upper() not in ("POST", "PUT"):
+        raise ValueError(f"must be POST or PUT, not {value!r}")
+    return value.upper()
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "agent": lambda value: [name if ":" in name else name.lower() for name in _names(value)],
+    "agent_env": _variables,
+    "agent_options": _mapping,
+    "allow_env": _variables,
+    "extra_body": _mapping,
+    "key_env": lambda value: _variables(value)[0],
+    "max_cost": lambda value: value.strip().removeprefix("$"),
+    "max_time": _scaled({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}, "90, 90s, 20m or 2h"),
+    "max_total_tokens": _scaled({"": 1, "k": 10**3, "m": 10**6}, "500000, 500k or 2M"),
+    "must_pass": _names,
+    "price": _price,
+    "scenario": _names,
+    "shard": _shard,
+    "upload_method": _method,
+    "variant": _names,
+    "variants": _mapping,
+    "workspace": lambda value: value if ":" in value else value.strip().lower(),
+}

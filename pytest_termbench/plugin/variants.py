@@ -1,0 +1,85 @@
+"""From options to the things under test."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pytest_termbench.agents.registry import NEED_NO_MODEL
+from pytest_termbench.plugin.parsing import build, interpret
+from pytest_termbench.values.errors import InputError
+from pytest_termbench.values.lookup import suggestion
+from pytest_termbench.values.settings import Variant
+
+_NAMING = frozenset({"name", "agent", "model", "base_url"})
+
+
+def shared_fields(options: Mapping[str, Any]) -> dict[str, Any]:
+    """What the options say of every variant that does not say otherwise."""
+    shared = {key: options[key] for key in Variant.model_fields.keys() - _NAMING if key in options}
+    if urls := options.get("base_url"):
+        shared["base_url"] = urls[-1]
+    return shared
+
+
+def build_variants(options: Mapping[str, Any], root: Path) -> tuple[Variant, ...]:
+    if options.get("verify_canonical"):
+        return (Variant(name="reference", agent="reference"),)
+    variants = [_named(name, options, root) for name in dict.fromkeys(options.get("variant", ()))]
+    models = _models(options)
+    default_agents = ["replay"] if "replay" in options else ["model"] if models else []
+    for agent in dict.fromkeys(options.get("agent", default_agents)):
+        variants += _of_agent(agent, models, options)
+    for name, count in Counter(variant.name for variant in variants).items():
+        if count > 1:
+            raise InputError(f"{count} variants are named {name!r}; give each a name of its own in bench_variants")
+    return tuple(variants)
+
+
+def _models(options: Mapping[str, Any]) -> list[dict[str, str]]:
+    models, urls = options.get("model", []), options.get("base_url", [])
+    if len(models) < 2 or len(urls) < 2:
+        return [{"model": model} for model in dict.fromkeys(models)]
+    if len(urls) != len(models):
+        raise InputError(f"{len(models)} models but {len(urls)} base URLs; give one URL for all, or one for each")
+    return [{"model": model, "base_url": url} for model, url in zip(models, urls, strict=True)]
+
+
+def _of_agent(agent: str, models: list[dict[str, str]], options: Mapping[str, Any]) -> list[Variant]:
+    if agent == "replay":
+        return _replayed(options)
+    if agent in NEED_NO_MODEL:
+        return [Variant(name=agent, agent=agent)]
+    if agent == "model" and not models:
+        raise InputError("the `model` agent needs a model; add --model NAME")
+
+    def name(model: str | None) -> str | None:
+        return model if agent == "model" else agent if len(models) < 2 else f"{agent}+{model}"
+
+    shared = shared_fields(options)
+    return [build(Variant, shared | own, name=name(own.get("model")), agent=agent) for own in models or [{}]]
+
+
+def _replayed(options: Mapping[str, Any]) -> list[Variant]:
+    from pytest_termbench.reporting.run import load_run
+
+    if "replay" not in options:
+        raise InputError("the `replay` agent needs a run to play; add --bench-replay=RUN")
+    stored = load_run(Path(options["replay"])).manifest.settings.variants
+    return [Variant(name=one.name, agent="replay", model=one.model, replay=options["replay"]) for one in stored]
+
+
+def _named(name: str, options: Mapping[str, Any], root: Path) -> Variant:
+    defined = {str(key): value for key, value in options.get("variants", {}).items()}
+    if name not in defined:
+        hint = suggestion(name, defined) if defined else "define it in bench_variants in the pytest configuration"
+        raise InputError(f"unknown variant {name!r}; {hint}")
+    place = f"bench_variants: {name}: "
+    if not isinstance(defined[name], dict):
+        raise InputError(place + "must be a mapping, such as {model: NAME, base_url: URL}")
+    own = {str(key).replace("-", "_"): value for key, value in defined[name].items()}
+    known = Variant.model_fields.keys() - {"name"}
+    for key in own.keys() - known:
+        raise InputError(f"{place}unknown key {key!r}; {suggestion(key, known)}")
+    agent = own.pop("agent", "model")
+    return build(Variant, shared_fields(options) | interpret(own, root), place, name=name, agent=agent)

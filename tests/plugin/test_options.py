@@ -1,0 +1,113 @@
+import pytest
+
+from pytest_termbench.plugin.options import OPTIONS
+from pytest_termbench.plugin.wishes import read_wishes
+from pytest_termbench.values.errors import InputError
+
+
+@pytest.fixture
+def settings(pytester):
+    return lambda *args: read_wishes(pytester.parseconfig(*args)).settings
+
+
+def test_repeated_models_and_agents_make_variants(settings):
+    variants = settings("--agent=model", "--agent=pilot", "--agent=noop", "--model=a", "--model=b").variants
+
+    assert [variant.name for variant in variants] == ["a", "b", "pilot+a", "pilot+b", "noop"]
+
+
+def test_each_model_may_have_a_url_of_its_own(settings):
+    variants = settings("--model=a", "--base-url=http://h:1", "--model=b", "--base-url=http://h:2").variants
+
+    assert [(variant.model, variant.base_url) for variant in variants] == [("a", "http://h:1"), ("b", "http://h:2")]
+
+
+def test_named_variants_come_from_the_configuration_and_inherit_options(pytester, settings):
+    pytester.makeini(
+        """
+        [pytest]
+        bench_model = ignored
+        bench_max_tokens = 99
+        bench_variants =
+            think: {model: m, extra-body: {think: true}, price: "3,15"}
+            plain: {model: m, max_tokens: 5}
+        """
+    )
+
+    think, plain = settings("--bench-variant=think,plain").variants
+
+    assert (think.extra_body, think.max_tokens, think.price.output) == ({"think": True}, 99, 15)
+    assert (plain.extra_body, plain.max_tokens) == ({}, 5)
+
+
+def test_values_are_read_as_people_type_them(settings):
+    read = settings("--agent=Noop", "--bench-max-time=1.5h", "--bench-max-total-tokens=2M", "--bench-max-cost=$4")
+
+    assert (read.caps.max_time, read.caps.max_total_tokens, read.caps.max_cost) == (5400, 2_000_000, 4)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--bench-attempts=0"], "--bench-attempts: must be greater than 0"),
+        (["--bench-seed=x"], "--bench-seed: must be a valid integer, not 'x'"),
+        (["--bench-timeout-multiplier=nan"], "--bench-timeout-multiplier"),
+        (["--bench-shard=3/2"], "--bench-shard: must be I/N"),
+        (["--model="], "is a variable unset"),
+        (["--model=m", "--bench-extra-body=[1]"], "--bench-extra-body: must be an object"),
+        (["--model=m", "--bench-max-cost=5"], "the price of m is not known"),
+        (["--model=m", "--verify-canonical"], "cannot be given with --bench-model"),
+        (["--agent=model"], "needs a model"),
+        (["--agent=replay"], "--bench-replay"),
+        (["--bench-variant=x", "--bench-variants={x: {modle: m}}"], "unknown key 'modle'; did you mean 'model'"),
+        (["--model=a", "--model=b", "--model=c", "--base-url=x", "--base-url=y"], "3 models but 2 base URLs"),
+    ],
+)
+def test_a_wrong_option_is_named(settings, args, message):
+    with pytest.raises(InputError, match=message):
+        settings(*args)
+
+
+def test_a_secret_typed_in_place_of_a_variables_name_is_not_repeated(settings):
+    with pytest.raises(InputError, match="never its value") as raised:
+        settings("--bench-agent-env=TOKEN=hunter2")
+
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_short_flag_stays_with_a_conftest_that_owns_it(project):
+    project.pack("one")
+    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--model')")
+    project.write("test_own.py", "def test_it(request): assert request.config.getoption('model') == 'theirs'")
+
+    project.run("--model", "theirs", "--agent", "reference").assert_outcomes(passed=2)
+    project.run("-m", "demo", "--model", "theirs").stderr.fnmatch_lines(["*owns --model here; use --bench-model."])
+
+
+def test_a_base_url_that_another_plugin_owns_is_borrowed_only_when_no_other_is_known(pytester, settings, monkeypatch):
+    pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--base-url')")
+
+    def url(*args):
+        return settings("--model", "m", "--base-url", "http://theirs.invalid", *args).variants[0].base_url
+
+    assert url() is None  # OPENAI_BASE_URL is set.
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    assert url("--bench-base-url=http://ours.invalid") == "http://ours.invalid"
+    assert url() == "http://theirs.invalid"
+
+
+def test_a_value_that_is_a_path_elsewhere_does_not_lose_the_configuration(project, tmp_path_factory):
+    project.pack("one")
+    project.write("pytest.ini", "[pytest]\nbench_fail_under = 0")
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+
+    result = project.run("--agent", "noop", "--bench-dir", elsewhere, "-n", "1")
+
+    assert result.ret == 0
+    assert [record["status"] for record in project.records(elsewhere)] == ["fail"]
+
+
+def test_every_option_is_documented(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/options.md").read_text()
+
+    assert [option.name for option in OPTIONS if f"`{option.name}`" not in page] == []

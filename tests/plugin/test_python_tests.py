@@ -1,0 +1,55 @@
+from pytest_termbench.agents.scripted_server import ScriptedServer, bash, error, solution
+from tests.support.project import model
+
+TESTS = """
+import pytest
+from pytest_termbench import checks
+
+@pytest.mark.termbench(pack="mine", category="text")
+@pytest.mark.parametrize("name", ["in.txt"])
+def test_sorts(workspace, agent, name):
+    workspace.write(name, "b\\na\\n")
+    work = agent.solve("Sort it.", reference=["sort in.txt > out.txt"])
+    work.assert_solved(
+        correctness=[checks.file("out.txt", text="a\\nb\\n"), checks.run("wc -l < out.txt", stdout="2\\n")],
+        discipline=[checks.only_changes("out.txt")],
+        efficiency=[checks.budget(full=1, half=2)],
+    )
+
+def test_plain_asserts(workspace, agent):
+    agent.solve("Greet.", reference=["echo hi > hi.txt"])
+    assert workspace.text("hi.txt") == "hi\\n"
+
+def test_needs_no_agent(workspace):
+    assert workspace.run("pwd").stdout == b"/workspace\\n"
+"""
+
+
+def test_python_tests_run_for_each_variant_and_are_recorded(project):
+    project.write("test_mine.py", TESTS)
+
+    result = project.run("--agent", "reference", "--agent", "noop", "-n", "2")
+
+    result.assert_outcomes(passed=3, failed=2)
+    assert sorted((r["pack"], r["scenario"], r["variant"], r["score"]) for r in project.records()) == [
+        ("mine", "test_mine.py::test_sorts[in.txt]", "noop", 0),
+        ("mine", "test_mine.py::test_sorts[in.txt]", "reference", 100),
+        ("python", "test_mine.py::test_plain_asserts", "noop", 0),
+        ("python", "test_mine.py::test_plain_asserts", "reference", 100),
+    ]
+
+
+def test_with_no_model_only_tests_that_need_an_agent_are_skipped(project):
+    project.write("test_mine.py", TESTS)
+
+    project.run().assert_outcomes(passed=1, skipped=2)
+
+
+def test_a_providers_fault_in_a_python_test_is_an_error(project):
+    project.write("test_mine.py", TESTS)
+
+    with ScriptedServer([bash("sort in.txt > out.txt"), solution(), error(400, "bad request")]) as server:
+        result = project.run(*model(server))
+
+    result.assert_outcomes(passed=2, errors=1)
+    assert [record["score"] for record in project.records()] == [100, None]
