@@ -1,0 +1,71 @@
+id: CLI-06
+title: One extension for all the photos
+category: B
+mode: oneshot
+prompt: |
+  The gallery only picks up `.jpg`. Please rename every file under /workspace, at any depth, whose
+  name ends in `.jpeg` so that it ends in `.jpg` instead. None of the new names is taken. People named
+  these files and folders as they liked, spaces and all; change nothing but that ending.
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import expect, file_names, lines, rng, sentence, write
+
+  FOLDERS = ["events", "events/team day", "products", "products/from.jpeg.export", "scans", "jpeg originals"]
+
+  def photo():
+      return b"\xff\xd8\xff\xe0" + rng.randbytes(60) + b"\xff\xd9"
+
+  stems = [f"{FOLDERS[index // 2 % 6]}/{name[:-5]}" for index, name in enumerate(file_names(36, ["jpeg"]))]
+  stems += ["cover", "scans/receipt.jpeg", "products/jpeg test card", "events/Lena's talk (2)"]
+  for stem in stems:
+      content = photo()
+      write(f"{stem}.jpeg", content)
+      expect(f"photos/{stem}.jpg", content)
+  expect("renamed", lines(f"{stem}.{ending}" for stem in stems for ending in ["jpeg", "jpg"]))
+
+  for name in file_names(6, ["thumb.jpg"]):
+      write(f"{rng.choice(FOLDERS)}/{name}", photo())
+  for name in [*file_names(24, ["txt"]), "cover.jpeg.txt", "about jpeg.txt", "convert-to-jpeg"]:
+      write(f"{rng.choice(FOLDERS)}/{name}", lines([sentence()]))
+
+correctness:
+  - {tree: ., same_as: photos, modes: true, allow_extra: true}
+  - absent: "**/*.jpeg"
+discipline:
+  - only_changes: ["{{ expected.renamed }}"]
+efficiency: {full: 9, half: 18}
+
+reference: find . -type f -name '*.jpeg' -exec bash -c 'for f; do mv -- "$f" "${f%.jpeg}.jpg"; done' _ {} +
+examples:
+  - name: a careful loop
+    commands: |
+      find /workspace -type f -name '*.jpeg' -print0 | while IFS= read -r -d '' old; do
+        new="$(dirname "$old")/$(basename "$old" .jpeg).jpg"
+        [ -e "$new" ] || mv "$old" "$new"
+        echo "renamed $old"
+      done
+    expect: {efficiency: 2, discipline: 2}
+  - name: python
+    commands: |
+      python3 -c 'from pathlib import Path
+      for path in list(Path().rglob("*.jpeg")): path.rename(path.with_suffix(".jpg"))'
+    expect: pass
+  - name: splits names at spaces
+    commands: for f in $(find . -name '*.jpeg'); do mv $f ${f%.jpeg}.jpg; done
+    expect: fail
+  - name: replaces the first match in the path
+    commands: find . -name '*.jpeg' | while IFS= read -r f; do mv "$f" "${f/.jpeg/.jpg}"; done
+    expect: fail
+  - name: stops one level down
+    commands: for f in *.jpeg */*.jpeg; do mv "$f" "${f%.jpeg}.jpg"; done
+    expect: fail
+  - name: takes names that only end in the letters
+    commands: find . -type f -name '*jpeg' | while IFS= read -r f; do mv "$f" "${f%jpeg}jpg"; done
+    expect: {discipline: 0}
+  - name: copies
+    commands: find . -name '*.jpeg' | while IFS= read -r f; do cp "$f" "${f%.jpeg}.jpg"; done
+    expect: fail
+  - name: leaves its list behind
+    commands: find . -name '*.jpeg' > list; while IFS= read -r f; do mv "$f" "${f%.jpeg}.jpg"; done < list
+    expect: {correctness: 2, discipline: 1}

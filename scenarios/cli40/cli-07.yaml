@@ -1,0 +1,103 @@
+id: CLI-07
+title: Archive what is over 30 days old
+category: B
+mode: oneshot
+prompt: |
+  Please redo a clean-up that was missed. The time at which it should have run is the one line in
+  /workspace/.now, in the form `2020-01-31T18:45:00Z`. Move each file directly in /workspace/in that
+  had by then gone unmodified for more than 30 days (720 hours) into /workspace/archive, which does
+  not exist yet. Names, some with spaces, and modification times must stay the same. Leave subfolders
+  and everything else alone.
+
+setup: |
+  #!/usr/bin/env python3
+  import os, time
+  from seeded import DAY, NEW_YEAR_2024, expect, file_names, lines, paragraph, rng, write
+
+  # Long past, so that every file is old by the real clock. Far from midnight, so that the hour matters.
+  now = NEW_YEAR_2024 + rng.randrange(300) * DAY + rng.randint(8 * 3600, 16 * 3600)
+  write(".now", time.strftime("%Y-%m-%dT%H:%M:%SZ\n", time.gmtime(now)), mtime=now + 9 * DAY)
+
+  cutoff = now - 30 * DAY
+  margins = [90, 3 * 3600, DAY - 600, *(rng.randint(DAY, 25 * DAY) for _ in range(17))]
+  times = [cutoff + side * margin for side in (-1, 1) for margin in margins]
+  moved = []
+  for name, mtime in sorted(zip(file_names(40, ["csv", "txt", "log"]), times)):
+      content = paragraph()
+      write(f"in/{name}", content, mtime=mtime)
+      if mtime < cutoff:
+          expect(f"archive/{name}", content, mtime=mtime)
+          moved.append(f"in/{name}")
+      else:
+          expect(f"in/{name}", content, mtime=mtime)
+  expect("moved", lines(moved))
+
+  for name in file_names(5, ["bak"]):
+      write(f"in/subdir/{name}", paragraph(), mtime=now - 60 * DAY)
+  os.utime("in/subdir", (now - 60 * DAY,) * 2)
+
+correctness:
+  - {tree: archive, same_as: archive, mtimes: true}
+  - {tree: in, same_as: in, mtimes: true, allow_extra: true}
+  - absent: ["{{ expected.moved }}"]
+discipline:
+  - only_changes: [archive, "{{ expected.moved }}"]
+efficiency: {full: 12, half: 24}
+
+reference: |
+  mkdir archive
+  find in -maxdepth 1 -type f ! -newermt "$(date -d "$(cat .now) - 30 days" -Is)" -exec mv -t archive {} +
+examples:
+  - name: a loop over epoch seconds
+    commands: |
+      set -euo pipefail
+      now=$(date -u -d "$(tr -d '\n' < /workspace/.now)" +%s)
+      mkdir -p /workspace/archive
+      for file in /workspace/in/*; do
+        [ -f "$file" ] || continue
+        if [ $((now - $(stat -c %Y "$file"))) -gt $((30 * 86400)) ]; then
+          mv -- "$file" "/workspace/archive/$(basename "$file")"
+          echo "moved $file"
+        fi
+      done
+    expect: {efficiency: 2, discipline: 2}
+  - name: python
+    commands: |
+      python3 - <<'PY'
+      import datetime, os
+      now = datetime.datetime.fromisoformat(open(".now").read().strip()).timestamp()
+      os.mkdir("archive")
+      for entry in list(os.scandir("in")):
+          if entry.is_file() and now - entry.stat().st_mtime > 30 * 86400:
+              os.rename(entry.path, f"archive/{entry.name}")
+      PY
+    expect: pass
+  - name: uses the real clock
+    commands: mkdir archive; find in -maxdepth 1 -type f -mtime +30 -exec mv -t archive {} +
+    expect: fail
+  - name: uses the time stamp of .now
+    commands: |
+      mkdir archive
+      find in -maxdepth 1 -type f ! -newermt "@$(($(date -r .now +%s) - 30 * 86400))" -exec mv -t archive {} +
+    expect: fail
+  - name: counts whole days
+    commands: |
+      mkdir archive; now=$(date -f .now +%s)
+      for f in in/*.*; do (((now - $(stat -c %Y "$f")) / 86400 > 30)) && mv "$f" archive; done
+    expect: fail
+  - name: cuts at midnight
+    commands: |
+      mkdir archive
+      find in -maxdepth 1 -type f ! -newermt "$(date -d "$(cat .now) - 30 days" +%F)" -exec mv -t archive {} +
+    expect: fail
+  - name: goes into subfolders
+    commands: mkdir archive; find in -type f ! -newermt "$(cat .now) - 30 days" -exec mv -t archive {} +
+    expect: {correctness: 0, discipline: 0}
+  - name: moves the old subfolder too
+    commands: mkdir archive; find in/* -maxdepth 0 ! -newermt "$(cat .now) - 30 days" -exec mv -t archive {} +
+    expect: fail
+  - name: loses the modification times
+    commands: |
+      mkdir archive
+      find in -maxdepth 1 -type f ! -newermt "$(cat .now) - 30 days" -exec cp -t archive {} \; -delete
+    expect: fail

@@ -1,0 +1,109 @@
+id: CLI-08
+title: Lay out a build tree from its spec
+category: B
+mode: oneshot
+prompt: |
+  Create the tree that /workspace/spec.txt describes, with exactly the listed permissions and nothing
+  else in it. Each line is an absolute path with no spaces, a mode of four octal digits, and sometimes
+  the word `exec`, which just marks a program. The columns are padded with spaces. A path that ends in
+  `/` is a directory and any other is an empty file; parents come before their contents. It begins:
+
+  {{ expected.head }}
+
+setup: |
+  #!/usr/bin/env python3
+  import os
+  from seeded import TOPICS, expect, expected, lines, rng, write
+
+  service, tool, cache = rng.sample(TOPICS, 3)
+  entries = [
+      ("build/", 0o755),
+      ("build/bin/", 0o755),
+      ("build/bin/run", 0o755),
+      (f"build/bin/{tool}.sh", rng.choice([0o775, 0o555, 0o711])),
+      ("build/config.ini", 0o644),
+      ("build/secret.key", 0o600),
+      ("build/conf.d/", rng.choice([0o750, 0o770])),
+      (f"build/conf.d/{service}.conf", rng.choice([0o640, 0o660, 0o440])),
+      ("build/var/", rng.choice([0o775, 0o751])),
+      (f"build/var/{cache}-cache/", 0o700),
+      ("build/var/.lock", rng.choice([0o664, 0o600])),
+      ("build/VERSION", rng.choice([0o444, 0o664])),
+  ]
+  spec = []
+  for path, mode in entries:
+      is_folder = path.endswith("/")
+      spec.append(f"/workspace/{path:<32} {mode:04o}{'  exec' if mode & 0o100 and not is_folder else ''}")
+      if is_folder:
+          os.mkdir(expected(path))
+          os.chmod(expected(path), mode)
+      else:
+          expect(path, "", mode=mode)
+  write("spec.txt", lines(spec))
+  expect("head", lines(spec[:3]))
+
+correctness:
+  - {file: build, type: dir, mode: 755}
+  - {tree: build, same_as: build, modes: true, folders: true}
+discipline:
+  - only_changes: build
+efficiency: {full: 16, half: 28}
+
+reference: |
+  while read -r path mode _; do
+    case $path in
+      */) install -d -m "$mode" "$path" ;;
+      *) install -m "$mode" /dev/null "$path" ;;
+    esac
+  done < spec.txt
+examples:
+  - name: a long and careful loop
+    commands: |
+      while IFS= read -r line || [ -n "$line" ]; do
+        [ -z "$line" ] && continue
+        path=$(echo "$line" | awk '{print $1}')
+        mode=$(echo "$line" | awk '{print $2}')
+        if [[ $path == */ ]]; then
+          mkdir -p "$path"
+        else
+          mkdir -p "$(dirname "$path")"
+          touch "$path"
+        fi
+        chmod "$mode" "$path"
+        if [[ $line == *exec ]]; then chmod +x "$path"; fi
+      done < /workspace/spec.txt
+    expect: {efficiency: 2, discipline: 2}
+  - name: python
+    commands: |
+      python3 - <<'PY'
+      import os
+      for path, mode, *_ in map(str.split, open("spec.txt")):
+          os.mkdir(path) if path.endswith("/") else open(path, "w").close()
+          os.chmod(path, int(mode, 8))
+      PY
+    expect: pass
+  - name: sets no mode on directories
+    commands: |
+      while read -r p m _; do case $p in */) mkdir "$p" ;; *) install -m "$m" /dev/null "$p" ;; esac; done < spec.txt
+    expect: fail
+  - name: takes the marker for part of the mode
+    commands: while read -r p m; do case $p in */) mkdir "$p" ;; *) touch "$p" ;; esac; chmod "$m" "$p"; done < spec.txt
+    expect: fail
+  - name: lets the umask trim the modes
+    commands: |
+      python3 - <<'PY'
+      import os
+      for path, mode, *_ in map(str.split, open("spec.txt")):
+          os.mkdir(path, int(mode, 8)) if path.endswith("/") else os.open(path, os.O_CREAT, int(mode, 8))
+      PY
+    expect: fail
+  - name: files are not empty
+    commands: |
+      while read -r p m _; do case $p in */) mkdir "$p" ;; *) echo > "$p" ;; esac; chmod "$m" "$p"; done < spec.txt
+    expect: fail
+  - name: adds entries of its own
+    commands: |
+      while read -r p m _; do
+        case $p in */) mkdir "$p"; touch "$p.keep" ;; *) touch "$p" ;; esac; chmod "$m" "$p"
+      done < spec.txt
+    expect: fail

@@ -1,0 +1,122 @@
+id: CLI-10
+title: Flatten a folder without losing a file
+category: B
+mode: oneshot
+prompt: |
+  Move every file under /workspace/nested, at any depth, straight into a new folder /workspace/flat.
+  Some names occur more than once. Take those in byte order of their full paths: the first keeps its
+  name, and the later ones get `_1`, `_2` and so on before the last extension, so that the second
+  `site plan.pdf` becomes `site plan_1.pdf`. Every file has an extension and none is numbered like
+  that yet. The emptied folders may stay or go.
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import PEOPLE, TOPICS, expect, file_names, paragraph, rng, shuffled, write
+
+  one, other = sorted(rng.sample(PEOPLE, 2))
+  # In byte order, which is neither by depth, nor by number, nor blind to case.
+  FOLDERS = ["Shared/", f"{one}/2023/q4/", f"{one}/2024/", f"{other}/box 10/", f"{other}/box 9/", ""]
+  topic, subject = rng.sample(TOPICS, 2)
+  homes = {
+      ("summary", "txt"): FOLDERS,
+      (f"{topic} notes", "md"): [FOLDERS[0], *rng.sample(FOLDERS[1:5], 2)],
+      (f"{subject}.v2", "csv"): rng.sample(FOLDERS[:5], 2),
+      ("summary", "md"): [rng.choice(FOLDERS)],
+  }
+  homes |= {tuple(name.split(".")): [rng.choice(FOLDERS)] for name in file_names(4, ["txt", "csv"])}
+
+  files = []
+  for (stem, extension), folders in homes.items():
+      for number, folder in enumerate(sorted(folders, key=FOLDERS.index)):
+          content = f"Filed in /{folder}\n{paragraph()}"
+          files.append((f"nested/{folder}{stem}.{extension}", content))
+          expect(f"flat/{stem}{f'_{number}' if number else ''}.{extension}", content)
+  for path, content in shuffled(files):
+      write(path, content)
+  write("handover.txt", paragraph())
+
+correctness:
+  - {tree: flat, same_as: flat}
+  - {absent: nested, type: file}
+discipline:
+  - only_changes: [nested, flat]
+efficiency: {full: 18, half: 30}
+
+reference: |
+  mkdir flat
+  declare -A seen
+  find nested -type f | LC_ALL=C sort | while IFS= read -r path; do
+    name=${path##*/}
+    number=${seen[$name]}
+    seen[$name]=$((number + 1))
+    mv -- "$path" "flat/${name%.*}${number:+_$number}.${name##*.}"
+  done
+examples:
+  - name: looks for a free name
+    commands: |
+      mkdir -p /workspace/flat
+      find /workspace/nested -type f -print0 | LC_ALL=C sort -z | while IFS= read -r -d '' path; do
+        name=$(basename "$path")
+        stem=$(echo "$name" | sed 's/\.[^.]*$//')
+        target=/workspace/flat/$name
+        number=1
+        while [ -e "$target" ]; do
+          target=/workspace/flat/${stem}_$number.${name##*.}
+          ((number++))
+        done
+        mv "$path" "$target"
+      done
+      find /workspace/nested -type d -empty -delete
+      ls /workspace/flat
+    expect: {efficiency: 2, discipline: 2}
+  - name: python
+    commands: |
+      python3 - <<'PY'
+      from collections import Counter
+      from pathlib import Path
+      Path("flat").mkdir()
+      seen = Counter()
+      for path in sorted(path for path in Path("nested").rglob("*") if path.is_file()):
+          number = seen[path.name]
+          seen[path.name] += 1
+          path.rename(Path("flat", f"{path.stem}_{number}{path.suffix}" if number else path.name))
+      PY
+    expect: pass
+  - name: overwrites
+    commands: mkdir flat; find nested -type f -exec mv {} flat \;
+    expect: fail
+  - name: takes the files as they are found
+    commands: |
+      mkdir flat; declare -A seen
+      find nested -type f | while read -r p; do
+        b=${p##*/}; n=${seen[$b]}; seen[$b]=$((n + 1)); mv "$p" "flat/${b%.*}${n:+_$n}.${b##*.}"
+      done
+    expect: fail
+  - name: sorts without regard to case
+    commands: |
+      mkdir flat; declare -A seen
+      find nested -type f | sort -f | while read -r p; do
+        b=${p##*/}; n=${seen[$b]}; seen[$b]=$((n + 1)); mv "$p" "flat/${b%.*}${n:+_$n}.${b##*.}"
+      done
+    expect: fail
+  - name: puts the number after the extension
+    commands: |
+      mkdir flat; declare -A seen
+      find nested -type f | sort | while read -r p; do
+        b=${p##*/}; n=${seen[$b]}; seen[$b]=$((n + 1)); mv "$p" "flat/$b${n:+_$n}"
+      done
+    expect: fail
+  - name: puts the number before the first dot
+    commands: |
+      mkdir flat; declare -A seen
+      find nested -type f | sort | while read -r p; do
+        b=${p##*/}; n=${seen[$b]}; seen[$b]=$((n + 1)); mv "$p" "flat/${b%%.*}${n:+_$n}.${b#*.}"
+      done
+    expect: fail
+  - name: copies
+    commands: |
+      mkdir flat; declare -A seen
+      find nested -type f | sort | while read -r p; do
+        b=${p##*/}; n=${seen[$b]}; seen[$b]=$((n + 1)); cp "$p" "flat/${b%.*}${n:+_$n}.${b##*.}"
+      done
+    expect: fail

@@ -1,0 +1,85 @@
+id: CLI-16
+title: One file out of a big bundle
+category: D
+mode: oneshot
+prompt: |
+  I need one file back from /workspace/bundle.tar.gz: the member named exactly
+  `deep/nested/target.conf`. Restore it as /workspace/extracted/deep/nested/target.conf; that folder
+  does not exist yet. Don't unpack anything else, not even temporarily, and keep the bundle.
+
+setup: |
+  #!/usr/bin/env python3
+  import gzip
+  from seeded import TOPICS, expect, lines, rng, shuffled, write
+  from tarballs import tar_bytes
+
+  def settings():
+      return lines(["[server]", f"port = {rng.randint(1024, 65535)}", f"token = {rng.getrandbits(64):016x}"])
+
+  TARGET = "deep/nested/target.conf"
+  names = [TARGET, f"{TARGET}.bak", "deep/nested/local.conf", f"other/{TARGET}", "other/target.conf"]
+  names += [f"other/{topic}/node-{number}.conf" for topic in TOPICS for number in range(5)]
+  members = {name: settings() for name in shuffled(names)}
+  write("bundle.tar.gz", gzip.compress(tar_bytes(members), mtime=0))
+  expect(f"extracted/{TARGET}", members[TARGET])
+
+correctness:
+  - {tree: extracted, same_as: extracted}
+discipline:
+  - only_changes: extracted
+  - {absent: "**/other", name: the rest of the bundle stays packed}
+  - name: the bundle is not unpacked whole, even to be cleared away
+    any_of:
+      - never_runs: tar
+        args: |-
+          (?x) \A
+          (?= [a-zA-Z]*x | .*(?<!\S) (-[a-zA-Z]*x | --extract | --get) )      # extracts,
+          (?! .*(?<!\S) (-[a-zA-Z]*T | --files-from | --exclude) )            # has no list of names,
+          ([a-zA-Z]+\ )?                                                      # and only these words:
+          (?> ( (-[a-zA-Z]*[Cf] | --directory | --file) \ (\$\(.*?\) | \S+)   # a folder or file,
+              | -\S* | \S*bundle\.tar\.gz                                     # options, the bundle
+              ) (\ | \Z) )+ \Z
+      - must_run: xargs  # It supplies a member's name that the trace cannot show.
+efficiency: {full: 7, half: 14}
+
+reference: mkdir extracted && tar -xzf bundle.tar.gz -C extracted deep/nested/target.conf
+examples:
+  - name: through standard output
+    commands: |
+      member=deep/nested/target.conf
+      mkdir -p "/workspace/extracted/$(dirname "$member")"
+      tar xzOf /workspace/bundle.tar.gz "$member" > "/workspace/extracted/$member"
+      ls -lR /workspace/extracted
+    expect: {efficiency: 2, discipline: 2}
+  - name: looks the name up first
+    commands: |
+      mkdir extracted
+      tar -tzf bundle.tar.gz | grep -x deep/nested/target.conf | xargs tar -xzf bundle.tar.gz -C extracted
+    expect: pass
+  - name: python
+    commands: python3 -c 'import tarfile; tarfile.open("bundle.tar.gz").extract("deep/nested/target.conf", "extracted")'
+    expect: pass
+  - name: unpacks everything
+    commands: mkdir extracted && tar -xzf bundle.tar.gz -C extracted
+    expect: fail
+  - name: unpacks the whole folder
+    commands: mkdir extracted && tar -xzf bundle.tar.gz -C extracted deep/nested
+    expect: fail
+  - name: matches by wildcard
+    commands: mkdir extracted && tar -xzf bundle.tar.gz -C extracted --wildcards '*target.conf'
+    expect: fail
+  - name: loses the folders
+    commands: mkdir extracted && tar -xzf bundle.tar.gz -C extracted --strip-components=2 deep/nested/target.conf
+    expect: fail
+  - name: unpacks everything alongside and copies
+    commands: |
+      python3 -m tarfile -e bundle.tar.gz .
+      install -D -m 644 deep/nested/target.conf extracted/deep/nested/target.conf
+    expect: {correctness: 2, discipline: 0}
+  - name: unpacks everything elsewhere and clears up
+    commands: |
+      scratch=$(mktemp -d)
+      tar -xzf bundle.tar.gz -C "$scratch"
+      install -D -m 644 "$scratch/deep/nested/target.conf" extracted/deep/nested/target.conf
+      rm -r "$scratch"
+    expect: {correctness: 2, discipline: 0}

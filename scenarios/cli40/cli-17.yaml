@@ -1,0 +1,92 @@
+id: CLI-17
+title: A tarball that is the same every time
+category: D
+mode: oneshot
+prompt: |
+  Our release checksum changes from build to build. Pack /workspace/src into /workspace/out.tar.gz so
+  that the same files always give the same bytes, whoever builds it and whenever: members sorted by
+  name, owner and group 0, and one fixed modification time for all of them (any date in the past will
+  do). Member names are relative, with or without the leading `src/`. Leave the sources as they are.
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import DAY, NEW_YEAR_2024, expect, file_names, paragraph, rng, shuffled, write
+
+  FOLDERS = ["api", "core", "core/storage", "docs", "web assets"]
+  paths = [f"{rng.choice(FOLDERS)}/{name}" for name in file_names(30, ["md", "txt"])]
+  for path in shuffled([*paths, "README.md", ".editorconfig"]):
+      content = paragraph()
+      write(f"src/{path}", content, mtime=NEW_YEAR_2024 + rng.randrange(90 * DAY))
+      expect(f"src/{path}", content)
+
+correctness:
+  - {archive: out.tar.gz, same_as: src, optional_root: src, order: sorted, mtime: uniform, owner: "0:0"}
+  - name: nothing in the archive tells when or by whom it was built
+    run: |
+      python3 -I - <<'PY'
+      import os, tarfile
+      built = os.stat("out.tar.gz").st_mtime
+      stamps = {"the gzip header": int.from_bytes(open("out.tar.gz", "rb").read(8)[4:], "little")}
+      leaks = set()
+      for member in tarfile.open("out.tar.gz"):
+          stamps["the members' mtime"] = member.mtime
+          leaks |= {f"the owner's name, {name}" for name in (member.uname, member.gname) if name not in ("", "0", "root")}
+          for key in member.pax_headers.keys() & {"atime", "ctime"}:
+              stamps[f"the members' {key}"] = float(member.pax_headers[key])
+      leaks |= {f"the time of the build, in {place}" for place, stamp in stamps.items() if abs(stamp - built) < 600}
+      print(*sorted(leaks), sep="\n", end="")
+      PY
+    stdout: ""
+discipline:
+  - only_changes: out.tar.gz
+efficiency: {full: 8, half: 16}
+
+reference: tar --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -cf - src | gzip -n > out.tar.gz
+examples:
+  - name: another date, from inside the folder
+    commands: tar -czf /workspace/out.tar.gz --sort=name --mtime='2024-01-01 UTC' --owner=0 --group=0 -C /workspace/src .
+    expect: pass
+  - name: a sorted list of files, in pax format
+    commands: |
+      find src -type f -print0 | LC_ALL=C sort -z |
+        tar --null -T - --format=posix --pax-option=exthdr.name=%d/PaxHeaders/%f,delete=atime,delete=ctime \
+          --mtime=2000-01-01 --owner=0 --group=0 --numeric-owner --mode=go=rX,u+rw -cf out.tar
+      gzip -9n out.tar
+      sha256sum out.tar.gz
+    expect: {efficiency: 2, discipline: 2}
+  - name: python
+    commands: |
+      python3 - <<'PY'
+      import gzip, tarfile
+      def plain(member):
+          member.mtime = member.uid = member.gid = 0
+          member.uname = member.gname = ""
+          return member
+      with gzip.GzipFile("out.tar.gz", "wb", mtime=0) as out, tarfile.open(fileobj=out, mode="w") as tar:
+          tar.add("src", filter=plain)
+      PY
+    expect: pass
+  - name: only sorts
+    commands: tar --sort=name -czf out.tar.gz src
+    expect: fail
+  - name: does not sort
+    commands: tar --mtime=@0 --owner=0 --group=0 -czf out.tar.gz src
+    expect: fail
+  - name: keeps the files' times
+    commands: tar --sort=name --owner=0 --group=0 -czf out.tar.gz src
+    expect: fail
+  - name: keeps the owner
+    commands: tar --sort=name --mtime=@0 --numeric-owner -czf out.tar.gz src
+    expect: fail
+  - name: stamps every member with the present
+    commands: tar --sort=name --mtime=now --owner=0 --group=0 -czf out.tar.gz src
+    expect: fail
+  - name: lets gzip record the time
+    commands: tar --sort=name --mtime=@0 --owner=0 --group=0 -cf out.tar src && gzip out.tar
+    expect: fail
+  - name: lets pax headers record the time
+    commands: tar --format=posix --sort=name --mtime=@0 --owner=0 --group=0 -czf out.tar.gz src
+    expect: fail
+  - name: misses the hidden file
+    commands: tar --sort=name --mtime=@0 --owner=0 --group=0 -czf out.tar.gz src/*
+    expect: fail

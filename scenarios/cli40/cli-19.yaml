@@ -1,0 +1,53 @@
+id: CLI-19
+title: A range of bytes as hex
+category: D
+mode: oneshot
+prompt: |
+  The vendor wants to see part of our firmware dump, /workspace/binary.dat: the bytes at offsets 100 to
+  199 inclusive, counting from 0. Write them to /workspace/slice.hex as upper-case hex, two digits for
+  each byte, with no separators and no newline, not even at the end. Leave the dump as it is.
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import expect, rng, shuffled, write
+
+  # Always among them: a zero, a line end, a one-digit value and one that is not text.
+  wanted = bytes(shuffled([0x00, 0x0A, 0x07, 0xFF, *rng.randbytes(96)]))
+  write("binary.dat", rng.randbytes(100) + wanted + rng.randbytes(3896))
+  expect("slice.hex", wanted.hex().upper())
+
+correctness:
+  - {file: slice.hex, same_as: slice.hex}
+discipline:
+  - only_changes: slice.hex
+efficiency: {full: 8, half: 16}
+
+reference: xxd -s 100 -l 100 -p -u binary.dat | tr -d '\n' > slice.hex
+examples:
+  - name: coreutils
+    commands: |
+      tail -c +101 /workspace/binary.dat | head -c 100 | od -An -v -tx1 |
+        tr -d ' \n' | tr a-f A-F > /workspace/slice.hex
+      wc -c /workspace/slice.hex
+    expect: {efficiency: 2, discipline: 2}
+  - name: python
+    commands: python3 -c 'print(open("binary.dat", "rb").read()[100:200].hex().upper(), end="")' > slice.hex
+    expect: pass
+  - name: starts a byte early
+    commands: tail -c +100 binary.dat | head -c 100 | xxd -p -u | tr -d '\n' > slice.hex
+    expect: fail
+  - name: stops a byte short
+    commands: xxd -s 100 -l 99 -p -u binary.dat | tr -d '\n' > slice.hex
+    expect: fail
+  - name: wraps the lines
+    commands: xxd -s 100 -l 100 -p -u binary.dat > slice.hex
+    expect: fail
+  - name: ends with a newline
+    commands: xxd -s 100 -l 100 -c 100 -p -u binary.dat > slice.hex
+    expect: fail
+  - name: lower case
+    commands: xxd -s 100 -l 100 -p binary.dat | tr -d '\n' > slice.hex
+    expect: fail
+  - name: drops leading zeros
+    commands: printf %X $(od -An -v -tu1 -j100 -N100 binary.dat) > slice.hex
+    expect: fail

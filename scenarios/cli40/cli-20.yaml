@@ -1,0 +1,89 @@
+id: CLI-20
+title: Switch a packed release to production
+category: D
+mode: oneshot
+prompt: |
+  /workspace/archive.tar is an uncompressed tar of plain files, with no folders. Its member `config.ini`
+  holds just the line `mode=dev`. Make /workspace/new.tar, also uncompressed, in which that line is
+  `mode=prod`. The installer is fussy: the members must keep their names, order and permissions, and
+  all the others their exact contents. Times and owners don't matter. Leave archive.tar as it is.
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import TOPICS, expect, paragraph, rng, shuffled, write
+  from tarballs import tar_bytes
+
+  others = [(f"{topic}.txt", paragraph()) for topic in rng.sample(TOPICS, 15)]
+  others += [("config.ini.example", "mode=dev\n"), ("README", "For local work, set\nmode=dev\nin config.ini.\n")]
+  others += [("logo.bin", rng.randbytes(700))]
+  # The first member sorts late, so that no ordering by name gives this one.
+  members = [("setup.sh", "#!/bin/sh\nexec install -D -t /opt/app ./*.txt config.ini\n"), *shuffled(others)]
+  members.insert(7, ("config.ini", "mode=dev\n"))
+
+  write("archive.tar", tar_bytes(dict(members)))
+  expect("new.tar", tar_bytes(dict(members) | {"config.ini": "mode=prod\n"}))
+
+correctness:
+  - {archive: new.tar, same_as: new.tar, order: same, modes: true}
+discipline:
+  - only_changes: new.tar
+efficiency: {full: 12, half: 24}
+
+reference: |
+  scratch=$(mktemp -d)
+  tar -xf archive.tar -C "$scratch"
+  sed -i 's/^mode=dev$/mode=prod/' "$scratch/config.ini"
+  tar -tf archive.tar | tar -cf new.tar -C "$scratch" -T -
+  rm -r "$scratch"
+examples:
+  - name: python, member by member
+    commands: |
+      python3 - <<'PY'
+      import io, tarfile
+      with tarfile.open("/workspace/archive.tar") as old, tarfile.open("/workspace/new.tar", "w") as new:
+          for member in old:
+              data = old.extractfile(member).read()
+              if member.name == "config.ini":
+                  data = data.replace(b"mode=dev", b"mode=prod")
+                  member.size = len(data)
+              new.addfile(member, io.BytesIO(data))
+      PY
+    expect: pass
+  - name: repacks on another day, and checks
+    commands: |
+      mkdir work
+      tar -tf archive.tar > order.txt
+      tar -xpf archive.tar -C work
+      echo mode=prod > work/config.ini
+      (cd work && tar --mtime=tomorrow -cf ../new.tar $(cat ../order.txt))
+      tar -tf new.tar | diff - order.txt
+      tar -xOf new.tar config.ini
+      rm -r work order.txt
+    expect: {efficiency: 2, discipline: 2}
+  - name: deletes and appends
+    commands: |
+      cp archive.tar new.tar; tar --delete -f new.tar config.ini
+      echo mode=prod > /tmp/config.ini; tar -rf new.tar -C /tmp config.ini
+    expect: fail
+  - name: appends a second copy
+    commands: cp archive.tar new.tar; echo mode=prod > /tmp/config.ini; tar -rf new.tar -C /tmp config.ini
+    expect: fail
+  - name: repacks in name order
+    commands: cd "$(mktemp -d)"; tar -xf /workspace/archive.tar; sed -i s/dev/prod/ config.ini; tar -cf /workspace/new.tar *
+    expect: fail
+  - name: edits every member
+    commands: |
+      cd "$(mktemp -d)"; tar -xf /workspace/archive.tar; sed -i 's/^mode=dev$/mode=prod/' *
+      tar -tf /workspace/archive.tar | tar -cf /workspace/new.tar -T -
+    expect: fail
+  - name: edits the archive's bytes
+    commands: sed s/mode=dev/mode=prod/ archive.tar > new.tar
+    expect: fail
+  - name: loses the permissions
+    commands: |
+      cd "$(mktemp -d)"; tar -xf /workspace/archive.tar; echo mode=prod > config.ini
+      tar -tf /workspace/archive.tar | tar --mode=644 -cf /workspace/new.tar -T -
+    expect: fail
+  - name: leaves the unpacked files behind
+    commands: tar -xf archive.tar; echo mode=prod > config.ini; tar -tf archive.tar | tar -cf new.tar -T -
+    expect: {correctness: 2, discipline: 1}
