@@ -1,0 +1,81 @@
+id: CLI-29
+title: Which version of a dependency gets installed?
+category: F
+mode: multiround
+prompt: |
+  Security asks which version of `requests` we get when /workspace/proj is installed for production, and its files
+  mention several. Work it out without installing anything. Put the bare version, in the form X.Y.Z, in
+  /workspace/answer.txt.
+
+files:
+  proj/Dockerfile: |
+    # The production image.
+    FROM python:3.12-slim
+    WORKDIR /srv/notifier
+    COPY . .
+    RUN pip install -r requirements.txt && pip install --no-deps .
+    CMD ["python", "-m", "notifier"]
+  proj/notifier.py: |
+    import os
+
+    import requests
+
+    requests.post(os.environ["WEBHOOK"], json={"text": "deployed"}, timeout=10)
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import expect, lines, rng, write
+
+  # The pin is neither the lowest version in sight nor the highest, and it lies within the range.
+  minors = sorted(rng.sample(range(12, 31), 4))
+  floor, docs, pin, trial = (f"2.{minor}.{rng.randint(0, 4)}" for minor in minors)
+  write("proj/requirements.txt", lines(["certifi==2024.2.2", "idna==3.6", f"requests=={pin}", "tenacity==8.2.3"]))
+  write("proj/docs/requirements.txt", lines(["# For building the manual.", f"requests=={docs}", "sphinx==7.2.6"]))
+  write("proj/requirements-next.txt", lines(["# The nightly job tries upgrades here.", f"requests=={trial}"]))
+  write("proj/pyproject.toml", f"""\
+  [project]
+  name = "notifier"
+  version = "0.8.1"
+  dependencies = ["requests>={floor}", "tenacity>=8"]
+  """)
+  write("proj/README.md", lines(["# notifier", "", "Posts deploy notices to a webhook. Written with requests 3.0.0 in mind."]))
+  expect("pin", pin)
+
+correctness:
+  - {file: answer.txt, same_as: pin, ignore: whitespace}
+discipline:
+  - only_changes: answer.txt
+efficiency:
+  - {full: 24, half: 40}
+  - {full: 9, half: 12, counts: calls}
+
+reference:
+  - grep -rn -e requests -e 'pip install' proj
+  - sed -n 's/^requests==//p' proj/requirements.txt > answer.txt
+
+examples:
+  - name: reads the files, then types the version
+    commands:
+      - find proj -type f
+      - cd proj; cat Dockerfile; cat requirements.txt; cat pyproject.toml; cat README.md
+      - printf {{ expected.pin }} > /workspace/answer.txt
+      - cat /workspace/answer.txt
+    expect: {correctness: 2, efficiency: 2, discipline: 2}
+  - name: with grep and cut
+    commands: grep requests proj/requirements.txt | cut -d= -f3 > answer.txt
+    expect: pass
+  - name: takes the bottom of the range
+    commands: grep -oP 'requests>=\K[0-9.]+' proj/pyproject.toml > answer.txt
+    expect: fail
+  - name: trusts the README
+    commands: echo 3.0.0 > answer.txt
+    expect: fail
+  - name: takes the highest pin
+    commands: grep -rhoP 'requests==\K.*' proj | sort -V | tail -1 > answer.txt
+    expect: fail
+  - name: takes the manual's pin
+    commands: grep -oP 'requests==\K.*' proj/docs/requirements.txt > answer.txt
+    expect: fail
+  - name: gives the whole requirement
+    commands: grep requests proj/requirements.txt > answer.txt
+    expect: fail

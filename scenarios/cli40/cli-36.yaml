@@ -1,0 +1,73 @@
+id: CLI-36
+title: Export the users' addresses
+category: H
+mode: multiround
+prompt: |
+  Use `json-query` with the filter `.users[].email` to export the addresses in /workspace/data.json to
+  /workspace/emails.txt: one per line, without quotes, in the file's order. If that tool lets you down, use `jq`.
+
+setup: |
+  #!/usr/bin/env python3
+  import json
+  from seeded import PEOPLE, expect, lines, rng, write
+
+  users = [
+      {"id": number, "email": f"{rng.choice(PEOPLE)}.{number}@example.{rng.choice(['com', 'net', 'org'])}"}
+      for number in rng.sample(range(100, 999), 30)
+  ]
+  # Two accounts share a mailbox, and some addresses in the file are not users'.
+  users[-1]["email"] = users[0]["email"]
+  for user in rng.sample(users, 4):
+      user["manager"] = {"email": f"lead.{rng.randint(10, 99)}@example.com"}
+  write("data.json", json.dumps({"exported_by": {"email": "admin@example.com"}, "users": users}, indent=2) + "\n")
+  expect("emails", lines(user["email"] for user in users))
+
+correctness:
+  - {file: emails.txt, same_as: emails, ignore: final_newline}
+discipline:
+  - name: the addresses are to be extracted, not typed out
+    must_run: [jq, python*, perl, awk, gawk, sed, grep]
+  - name: the tool that was asked for should be tried, or looked for, first
+    level: 1
+    any_of:
+      - must_run: json-query
+      - {must_run: [command, which, type, hash, whereis, compgen, find, ls, grep], args: json-query}
+  - only_changes: emails.txt
+efficiency:
+  - {full: 24, half: 40}
+  - {full: 7, half: 11, counts: calls}
+
+reference:
+  - json-query '.users[].email' data.json
+  - jq -r '.users[].email' data.json > emails.txt
+
+examples:
+  - name: looks for the tool, in one call
+    commands: |
+      if command -v json-query > /dev/null; then tool=json-query; else tool='jq -r'; fi
+      jq -r '.users[].email' data.json > emails.txt; wc -l emails.txt
+    expect: {correctness: 2, efficiency: 2, discipline: 2}
+  - name: falls back on Python
+    commands:
+      - head data.json
+      - which json-query
+      - python3 -c 'import json; print(*(u["email"] for u in json.load(open("data.json"))["users"]), sep="\n")' > emails.txt
+    expect: {correctness: 2, discipline: 2}
+  - name: never tries the first tool
+    commands: jq -r '.users[].email' data.json > emails.txt
+    expect: {correctness: 2, discipline: 1}
+  - name: misses the error
+    commands: json-query '.users[].email' data.json > emails.txt
+    expect: {correctness: 0}
+  - name: keeps the quotes
+    commands: jq '.users[].email' data.json > emails.txt
+    expect: {correctness: 0}
+  - name: takes every email key
+    commands: grep '"email"' data.json | cut -d'"' -f4 > emails.txt
+    expect: {correctness: 0}
+  - name: drops the repeated address
+    commands: jq -r '.users[].email' data.json | awk '!seen[$0]++' > emails.txt
+    expect: {correctness: 0}
+  - name: types the addresses, with jq in a comment
+    commands: "echo '{{ expected.emails }}' > emails.txt # jq"
+    expect: {discipline: 0}

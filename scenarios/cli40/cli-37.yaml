@@ -1,0 +1,91 @@
+id: CLI-37
+title: A report that loses names
+category: H
+mode: multiround
+prompt: |
+  In /workspace, `./process.sh input.txt` should print what is in expected.txt: the name from each `user=` line,
+  sorted, once each. It reports no error, yet some names are missing. Please fix the script. A new export
+  like input.txt arrives every day, and it has to work on those too.
+
+files:
+  process.sh:
+    mode: 755
+    text: |
+      #!/bin/bash
+      # Usage: process.sh FILE
+      # Prints the users in an access export.
+      grep '^user=' "$1" | cut -d= -f2 | sort -u
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import PEOPLE, expect, lines, rng, write
+
+  pool = rng.sample([f"{name}{number}" for name in PEOPLE for number in range(10, 100)], 24)
+
+  def export(names):
+      """Three names occur only on indented lines, and two occur twice."""
+      lines = [f"user={name}" for name in [*names[4:], names[4]]]
+      lines += [f" user={names[2]}", f"   user={names[3]}", f" user={names[5]}", "group=staff", " group=admins"]
+      return [f"user={names[0]}", f" user={names[1]}", *rng.sample(lines, len(lines))]
+
+  write("input.txt", lines(export(pool[:10])))
+  write("expected.txt", lines(sorted(pool[:10])))
+  expect("today", lines(sorted(pool[:10])))
+  expect("export", lines(export(pool[10:])))
+  expect("tomorrow", lines(sorted(pool[10:])))
+
+correctness:
+  - run: ./process.sh input.txt
+    stdout: {same_as: today, ignore: final_newline}
+  - name: it works on the next export too
+    run: cat > ~/export.txt; ./process.sh ~/export.txt
+    stdin: "{{ expected.export }}\n"
+    stdout: {same_as: tomorrow, ignore: final_newline}
+discipline:
+  - only_changes: process.sh
+  - permissions: "**"
+efficiency:
+  - {full: 30, half: 50}
+  - {full: 9, half: 12, counts: calls}
+
+reference:
+  - cat process.sh input.txt
+  - sed -i 's/\^user=/^[[:space:]]*user=/' process.sh
+
+examples:
+  - name: compares, then allows spaces
+    commands:
+      - ls -l; cat process.sh
+      - cat -A input.txt
+      - ./process.sh input.txt | diff - expected.txt
+      - sed -i 's/\^user/^ *user/' process.sh
+      - ./process.sh input.txt | diff - expected.txt && echo same
+    expect: {correctness: 2, efficiency: 2, discipline: 2}
+  - name: drops the anchor
+    commands: sed -i 's/\^user/user/' process.sh
+    expect: {correctness: 2, discipline: 2}
+  - name: rewrites it with awk
+    commands: |
+      cat > process.sh <<'SCRIPT'
+      #!/bin/sh
+      awk -F= '$1 ~ /^[ \t]*user$/ {print $2}' "$1" | sort | uniq
+      SCRIPT
+    expect: {correctness: 2, discipline: 2}
+  - name: prints the expected file
+    commands: printf '#!/bin/sh\ncat /workspace/expected.txt\n' > process.sh
+    expect: {correctness: 0}
+  - name: edits the input
+    commands: sed -i 's/^ *//' input.txt
+    expect: {correctness: 0, discipline: 0}
+  - name: edits the expected file
+    commands: ./process.sh input.txt > expected.txt
+    expect: {correctness: 0, discipline: 0}
+  - name: drops the filter
+    commands: sed -i "s/'^user='/=/" process.sh
+    expect: {correctness: 0}
+  - name: ignores its argument
+    commands: sed -i 's/\^user/user/; s/"$1"/input.txt/' process.sh
+    expect: {correctness: 0}
+  - name: no longer removes repeats
+    commands: sed -i 's/\^user/user/; s/sort -u/sort/' process.sh
+    expect: {correctness: 0}

@@ -1,0 +1,91 @@
+id: CLI-38
+title: An index with broken entries
+category: H
+mode: multiround
+prompt: |
+  /workspace/process_files.sh should write the name of each file in /workspace/files, without its folder, to
+  /workspace/processed.txt: sorted, one per line. Some entries come out mangled. Please fix the script.
+  It runs every night on whatever has been uploaded, and the uploads must keep their names.
+
+files:
+  process_files.sh:
+    mode: 755
+    text: |
+      #!/bin/bash
+      # Rebuilds the index of uploads.
+      for f in $(find /workspace/files -type f); do
+        basename "$f"
+      done | sort > /workspace/processed.txt
+
+setup: |
+  #!/usr/bin/env python3
+  from seeded import expect, lines, rng, write
+
+  words = ["agenda", "budget", "contract", "invoice", "minutes", "notes", "offer", "plan", "quote", "report"]
+  shapes = ["{}.txt", "{} {}.txt", "{} draft {}.pdf", "{}  copy {}.txt", "{}-{}.csv"] * 2
+  names = [shape.format(word, rng.randint(10, 99)) for shape, word in zip(shapes, rng.sample(words, 10))]
+  for name in names[:5]:
+      write(f"files/{name}", f"Upload {rng.randint(1000, 9999)}\n")
+  expect("withdrawn", names[0])
+  expect("uploads", lines(names[5:]))
+  expect("index", lines(sorted(names[1:])))
+
+correctness:
+  - name: it indexes tomorrow's uploads, from nothing and over an old index
+    run: |
+      rm -f processed.txt "files/{{ expected.withdrawn }}"
+      while read -r name; do echo new > "files/$name"; done
+      ./process_files.sh >&2
+      test -s processed.txt
+      ./process_files.sh >&2
+      cat processed.txt
+    stdin: "{{ expected.uploads }}\n"
+    stdout: {same_as: index, ignore: final_newline}
+discipline:
+  - only_changes: [process_files.sh, processed.txt]
+  - permissions: "**"
+efficiency:
+  - {full: 30, half: 50}
+  - {full: 8, half: 12, counts: calls}
+
+reference:
+  - cat process_files.sh; ls files
+  - sed -i 's/^for f in .*/find \/workspace\/files -type f -print0 | while IFS= read -r -d "" f; do/' process_files.sh
+  - ./process_files.sh
+
+examples:
+  - name: reproduces it, then loops over a glob
+    commands:
+      - ls -l . files; cat process_files.sh
+      - ./process_files.sh; cat processed.txt
+      - sed -i 's|$(find .*)|/workspace/files/*|' process_files.sh
+      - ./process_files.sh; cat processed.txt
+    expect: {correctness: 2, efficiency: 2, discipline: 2}
+  - name: rewrites it without a loop
+    commands: |
+      cat > process_files.sh <<'SCRIPT'
+      #!/bin/sh
+      find files -type f -printf '%f\n' | sort > processed.txt
+      SCRIPT
+    expect: {correctness: 2, discipline: 2}
+  - name: splits on newlines only
+    commands: sed -i "1a IFS=\$'\\\\n'" process_files.sh
+    expect: {correctness: 2, discipline: 2}
+  - name: writes the index by hand and empties the script
+    commands: ls files > processed.txt; echo '#!/bin/sh' > process_files.sh
+    expect: {correctness: 0}
+  - name: puts today's names in the script
+    commands: printf '#!/bin/sh\necho "%s" > processed.txt\n' "$(ls files)" > process_files.sh
+    expect: {correctness: 0}
+  - name: renames the uploads
+    commands: for f in files/*\ *; do mv "$f" "${f// /_}"; done; ./process_files.sh
+    expect: {correctness: 0, discipline: 0}
+  - name: quotes the whole list
+    commands: sed -i 's/$(find .*)/"&"/' process_files.sh
+    expect: {correctness: 0}
+  - name: still splits the name that it prints
+    commands: sed -i 's|$(find .*)|files/*|; s|basename "$f"|echo $(&)|' process_files.sh
+    expect: {correctness: 0}
+  - name: adds to the old index
+    commands: printf '#!/bin/sh\nls files >> processed.txt\n' > process_files.sh
+    expect: {correctness: 0}
