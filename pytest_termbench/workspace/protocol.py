@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from pytest_termbench.values.evidence import CommandResult
 from pytest_termbench.values.tree import Tree
+from pytest_termbench.workspace.process import Process
 from pytest_termbench.workspace.spec import WorkspaceSpec
 
 OnOutput = Callable[[Literal["stdout", "stderr"], bytes], None]
@@ -22,6 +23,10 @@ class Workspace(Protocol):
     @property
     def image(self) -> str:
         """The identity of what is really running, for the record."""
+
+    @property
+    def image_user(self) -> str:
+        """The image's own user: `root` unless it names another."""
 
     def shell(self, command: str, *, timeout: float) -> CommandResult:
         """Run in the persistent bash, whose directory, variables and functions last from call to call."""
@@ -52,6 +57,12 @@ class Workspace(Protocol):
 
         With `contents`, files come with their bytes while the bounds allow, the `wanted` paths first.
         """
+
+    def survey(self, patterns: Sequence[str]) -> Mapping[str, str]:
+        """By path, a stamp that changes whenever the file does. Patterns are absolute; `*` is the only wildcard."""
+
+    def processes(self) -> Sequence[Process]:
+        """All that are alive, but for the supervisor and the shell."""
 
     def stop_agent(self, *, keep_services: bool) -> None:
         """End the shell, any running command and, unless `keep_services`, all that earlier ones left running."""
