@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_termbench.reporting.lines import Line, aligned, wrapped
+from pytest_termbench.reporting.lines import Line, Tone, aligned, wrapped
 from pytest_termbench.reporting.text import count, printable
 from pytest_termbench.values.errors import InputError, TermbenchError
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pytest_termbench.values.settings import Gate
 
 _COLOURS = {"bold": "1", "good": "32", "bad": "31", "warn": "33"}
+_FINDINGS: dict[str, tuple[str, Tone]] = {"ok": ("ok", "good"), "spare": ("note", "warn"), "broken": ("FAIL", "bad")}
 _FAILED = 2
 """As argparse exits. 1 and 3 are the gate's."""
 
@@ -129,7 +130,7 @@ def _new(arguments: Namespace) -> None:
     written = scaffold(arguments.path)
     for path in written:
         _say(f"Wrote {path}")
-    _say(f"Try it: pytest {written[0] if len(written) == 1 else arguments.path} --bench-audit")
+    _say(f"Try it: pytest {written[-1]} --bench-audit")
 
 
 def _schema(arguments: Namespace) -> None:
@@ -148,13 +149,17 @@ def _doctor(arguments: Namespace) -> int:
     findings = [(each.subject, each.ok, each.detail) for each in diagnose(_say)]
     if arguments.model:
         findings.append(("endpoint", *_try_endpoint(arguments.model, arguments.base_url)))
+    # One back end is enough, and the image is well only if one of them ran it.
+    well = {subject: ok for subject, ok, _ in findings}
+    spare = ("engine", "sandbox") if well["image"] else ()
     for subject, ok, detail in findings:
+        label, tone = _FINDINGS["ok" if ok else "spare" if subject in spare else "broken"]
         first, *rest = detail.splitlines() or [""]
-        _print(wrapped(f"{subject}: {first}", "good" if ok else "bad", first="ok    " if ok else "FAIL  "))
+        _print(wrapped(f"{subject}: {first}", tone, first=f"{label:<6}"))
         _print(Line(printable(f"      {line}")) for line in rest)
     if not arguments.model:
         _say("No endpoint was checked; add --model NAME for that.")
-    return 0 if all(ok for _, ok, _ in findings) else 1
+    return 0 if all(ok or subject in spare for subject, ok in well.items()) else 1
 
 
 def _try_endpoint(model: str, base_url: str | None) -> tuple[bool, str]:
@@ -238,6 +243,7 @@ def _export(arguments: Namespace) -> None:
 
 def _import(arguments: Namespace) -> None:
     """turn a Harbor job folder into a run"""
+    from pytest_termbench.formats.terminal_bench.harbor_tasks import recognise
     from pytest_termbench.reporting import harbor_jobs
 
-    _say(f"Wrote {harbor_jobs.import_job(arguments.harbor, arguments.dir)}")
+    _say(f"Wrote {harbor_jobs.import_job(arguments.harbor, arguments.dir, recognise)}")

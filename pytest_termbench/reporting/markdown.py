@@ -55,7 +55,8 @@ def _result(summary: Summary, result: Result) -> list[str]:
     facts = [wording.tally(result) + ("" if result.complete else f"; {wording.errors_as_zero(result)}")]
     if result.interval:
         facts.append(f"95% interval {wording.span(result.interval)}")
-    facts += [wording.pass_rates(result), wording.spending(effort), *wording.cautions(result, effort)]
+    facts += [wording.pass_rates(result), wording.spending(effort), wording.agent_facts(summary, result)]
+    facts += wording.cautions(result, effort)
     score = "no score" if result.score is None else wording.points(result.score)
     blocks = [
         f"### {escape(f'{result.variant} on {result.pack}')}: {score}",

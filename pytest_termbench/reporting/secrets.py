@@ -12,8 +12,11 @@ HIDDEN = "[redacted]"
 UPLOAD_TOKEN = "TERMBENCH_UPLOAD_TOKEN"
 
 _USUAL = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", UPLOAD_TOKEN)
+_URL_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
 _SECRET_NAME = re.compile("key|token|secret|password|credential", re.IGNORECASE)
-_IN_URL = re.compile(r"://[^/:@]*:([^/]+)@|[?&][\w-]*(?:key|token|secret|password|sig)[\w-]*=([^&#]+)", re.IGNORECASE)
+_IN_URL = re.compile(
+    r"://(?:[^/:@]*:)?([^/]+)@|[?&][\w-]*(?:key|token|secret|password|sig)[\w-]*=([^&#]+)", re.IGNORECASE
+)
 # Local servers take any key, so people set words such as "ollama" or "not-needed". Hiding those would garble text.
 _PLACEHOLDER = re.compile(r".{0,7}|[A-Za-z_-]{0,11}")
 
@@ -26,7 +29,8 @@ class Secrets:
         passed = [*settings.allow_env, *(name for variant in settings.variants for name in variant.agent_env)]
         names = [*_USUAL, *filter(_SECRET_NAME.search, passed), *(each.key_env or "" for each in settings.variants)]
         values = {os.environ.get(name, "").strip() for name in names if name}
-        values.update(_in_urls(variant.base_url or "" for variant in settings.variants))
+        urls = [*map(os.environ.get, _URL_VARIABLES), *(variant.base_url for variant in settings.variants)]
+        values.update(_in_urls(filter(None, [*urls, *settings.selection.dataset, settings.selection.registry])))
         self._values = sorted((each for each in values if not _PLACEHOLDER.fullmatch(each)), key=len, reverse=True)
 
     def hide(self, text: str) -> str:

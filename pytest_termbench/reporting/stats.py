@@ -2,7 +2,8 @@
 
 Scores are bounded, often nearly all alike, and few. A plain t or bootstrap interval then shrinks to nothing and claims
 a certainty that the data lack. Both intervals here are adjusted Wald intervals, which add a few imagined scenarios at
-each end of the scale. On equally weighted all-or-nothing scores they are exactly the published intervals named below.
+each end of the scale. On equally weighted all-or-nothing scores they are the published intervals named below, but for
+Bessel's correction, without which three scenarios cover the truth too seldom.
 """
 
 import math
@@ -40,11 +41,9 @@ def _adjusted_wald(
     # Scaled so that they add up to Kish's effective sample size: unequal weights carry less information.
     scale = math.fsum(weights) / math.fsum(weight**2 for weight in weights)
     points = [(value, weight * scale) for value, weight in zip(values, weights, strict=True)]
-    size = math.fsum(weight for _, weight in points)
-    total = math.fsum(value * weight for value, weight in points)
-
-    centre = (total + imagined * sum(ends)) / (size + 2 * imagined)
+    size = math.fsum(weight for _, weight in points) + 2 * imagined
+    centre = (math.fsum(value * weight for value, weight in points) + imagined * sum(ends)) / size
     spread = math.fsum((weight * (value - centre)) ** 2 for value, weight in points)
     spread += imagined * sum((end - centre) ** 2 for end in ends)
-    margin = Z * math.sqrt(spread) / (size + 2 * imagined)
+    margin = Z * math.sqrt(spread / (size * (size - 1)))
     return Interval(low=max(ends[0], centre - margin), high=min(ends[1], centre + margin))

@@ -36,9 +36,8 @@ def _result(summary: Summary, result: Result) -> list[Line]:
         lines += wrapped(f"{wording.tally(result)}; {wording.errors_as_zero(result)}", "warn", first="  ")
     if result.score is not None:
         lines += [Line(), *_categories(result)]
-    notes = [
-        line for note in (wording.pass_rates(result), wording.spending(effort)) for line in wrapped(note, first="  ")
-    ]
+    facts = (wording.pass_rates(result), wording.spending(effort), wording.agent_facts(summary, result))
+    notes = [line for fact in facts for line in wrapped(fact, first="  ", rest="    ")]
     notes += [
         line for note in wording.cautions(result, effort) for line in wrapped(note, "warn", first="  ", rest="    ")
     ]

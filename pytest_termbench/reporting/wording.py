@@ -69,6 +69,15 @@ def spending(effort: Effort) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
+def agent_facts(summary: Summary, result: Result) -> str:
+    """Which build of an agent program was under test."""
+    facts = summary.agents.get(result.variant, {})
+    shown = {name: str(fact) for name, fact in facts.items() if fact and name.endswith(("version", "sha256", "access"))}
+    return ", ".join(
+        f"{name.replace('_', ' ')} {fact[:12] if name.endswith('sha256') else fact}" for name, fact in shown.items()
+    )
+
+
 def cautions(result: Result, effort: Effort) -> list[str]:
     """What a reader must know before trusting this result."""
     notes = []

@@ -1,0 +1,124 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_termbench.agents.scripted_server import ScriptedServer, error
+from pytest_termbench.cli import main
+from pytest_termbench.reporting.conclude import conclude
+from pytest_termbench.values.settings import Conditions
+from tests.support import runs
+from tests.support.runs import ERROR, HOSTILE, MISSING
+
+
+@pytest.fixture
+def termbench(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        found = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert found == status, out + err
+        return " ".join((out + err).split())
+
+    return run
+
+
+def test_show_lists_scenarios_also_of_a_run_that_never_concluded(termbench, tmp_path):
+    runs.on_disk(tmp_path / "run", {"v": {"A-1": [100, 0], "A-2": [ERROR, MISSING]}})
+    said = termbench("show", "run")
+    assert "A-1 a pass fail 50.0 A-2 a error missing -" in said
+    assert "score 50.0" in said
+
+
+def test_show_prints_a_scenarios_whole_transcript_as_text(termbench, tmp_path):
+    run = runs.in_memory({"v": {"A-01": 0}})
+    output = "".join(f"line {n}\n" for n in range(500)) + HOSTILE
+    conclude(runs.store(tmp_path / "run", run.manifest, [(*run.records.values(), runs.transcript(stdout=output))]))
+    said = termbench("show", "run/summary.json", "a-1")
+    assert all(part in said for part in ("$ echo 41", "line 250", "expected: 42", "workspace diff"))
+    assert "\x1b" not in said
+    assert "::error::" not in said
+    assert "did you mean 'A-01'" in termbench("show", "run", "A-02", status=2)
+
+
+def test_compare_names_what_moved_and_what_was_left_out(termbench, tmp_path):
+    runs.on_disk(tmp_path / "a", {"old": {"A-1": 100, "A-2": 0, "A-3": 100}})
+    runs.on_disk(tmp_path / "b", {"new": {"A-1": 0, "A-2": 50, "A-4": 100}}, conditions=Conditions(seed=1))
+    said = termbench("compare", "a", "b")
+    for part in ("Worse: A-1 100→0", "Better: A-2 0→50", "new: A-4", "new against old: -25.0 points", "seed was 0"):
+        assert part in said
+
+
+def test_compare_mixes_open_book_and_sealed_only_when_asked(termbench, tmp_path):
+    runs.on_disk(tmp_path / "a", {"v": {"A-1": 0}})
+    runs.on_disk(tmp_path / "b", {"v": {"A-1": 100}}, conditions=Conditions(open_book=True))
+    assert "open-book" in termbench("compare", "a", "b", status=2)
+    assert "B: OPEN BOOK" in termbench("compare", "a", "b", "--compare-open-book")
+
+
+def test_analyze_groups_failures_and_counts_rescues(termbench, tmp_path):
+    run = runs.in_memory({"v": {"A-1": [0, 100], "A-2": [0, 0], "A-3": [ERROR, 100]}})
+    told = runs.transcript("rg", stderr="rg: command not found", exit_code=127)
+    records = [each.model_copy(update={"details": {"gate_retries": each.attempt - 1}}) for each in run.records.values()]
+    runs.store(tmp_path / "run", run.manifest, [(each, told) for each in records])
+    said = termbench("analyze", "run")
+    assert "3 missing program: A-1, A-2 as in A-1: rg: command not found 1 error: server_error: A-3" in said
+    assert "rescued 1 of the 2 scenarios that failed at first: A-1" in said
+    assert "a retry in 3 attempts, and 2 then passed" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["show", "nowhere"], "there is no run at nowhere"),
+        (["analyze", "."], "is not a run's folder"),
+        (["compare", "other.json", "."], "not a summary"),
+        (["merge", "other.json"], "is not a run's folder"),
+        (["upload", "."], "say where to send it"),
+        (["list", "."], "found no scenario"),
+        (["doctor", "--base-url", "http://127.0.0.1:9"], "needs --model"),
+        (["import", "--harbor", "nowhere"], "nowhere"),
+    ],
+)
+def test_bad_input_is_one_message(termbench, tmp_path, arguments, message):
+    (tmp_path / "other.json").write_text("[]")
+    assert message in termbench(*arguments, status=2)
+
+
+def test_a_new_scenario_is_listed(termbench):
+    assert "Wrote" in termbench("new", "hello.scenario.yaml")
+    assert ": 1 scenario " in termbench("list", "hello.scenario.yaml")
+
+
+def test_the_shipped_packs_are_listed_by_default(termbench):
+    assert "cli40:" in termbench("list")
+
+
+def test_schema_prints_json(termbench):
+    assert "prompt" in json.loads(termbench("schema"))["properties"]
+    assert "categories" in json.loads(termbench("schema", "pack"))["properties"]
+
+
+def test_a_run_goes_to_harbor_and_back(termbench, tmp_path):
+    runs.on_disk(tmp_path / "run", {"v": {"A-1": 100, "A-2": 0}})
+    termbench("export", "--harbor", "run", "--dir", "job")
+    termbench("import", "--harbor", "job", "--dir", "back")
+    assert "score 50.0" in termbench("show", "back")
+
+
+@pytest.mark.heavy
+def test_doctor_reports_an_endpoint_that_refuses(termbench, local):
+    with ScriptedServer([error(401)], greet=False) as server:
+        assert "FAIL endpoint:" in termbench("doctor", "--model", "m", "--base-url", server.base_url, status=1)
+
+
+def test_the_installed_command_ends_quietly_when_its_reader_leaves(tmp_path):
+    runs.on_disk(tmp_path, {"v": {"A-1": 100}})
+    command = [Path(sys.executable).with_name("termbench"), "show", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
