@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
+from threading import Event
 from typing import ClassVar
 
 from pydantic import JsonValue
@@ -60,7 +61,8 @@ class ProgramAgent(Agent):
         raise NotImplementedError
 
     def ending(self, job: Job, result: CommandResult, events: ClaudeEvents) -> Ending:
-        return Ending(events.stop)
+        # The model cannot have acted before the first event, so silence is not its doing.
+        return Ending(events.stop if events.seen else Stop.AGENT_SETUP_FAILED)
 
     @cached_property
     def options(self) -> ProgramOptions:
@@ -95,7 +97,8 @@ class ProgramAgent(Agent):
         layers = (*spec.layers, *self.layers(), *user_layers(variant, self.options))
         return replace(spec, layers=layers, limits=replace(spec.limits, **room), network=spec.network or variant.direct)
 
-    def work(self, assignment: Assignment, workspace: Site) -> Attempt:
+    def work(self, assignment: Assignment, workspace: Site, time_up: Event | None = None) -> Attempt:
+        """`time_up` is for a caller with a clock of its own."""
         variant, coordinator, upstream = self.context.variant, self.context.coordinator, self.upstream
         relay = Relay(upstream, coordinator, variant.price) if upstream and not variant.direct else None
         with relay or nullcontext():
@@ -104,10 +107,12 @@ class ProgramAgent(Agent):
             env = {**launch.env, **access.passed_environment(variant, upstream), **job.model_environment}
             events, redact = ClaudeEvents(job.prompt), access.redactor(env)
             output = Output(redact, partial(coordinator.log, assignment.key), events.feed if self.traced else None)
-            result = run_program(job, replace(launch, env=env), output, relay.ledger if relay else None)
+            result = run_program(
+                job, replace(launch, env=env), output, relay.ledger if relay else None, time_up or Event()
+            )
         ending = self._ending(job, result, events)
         ending = replace(ending, logs={name: redact(text) for name, text in ending.logs.items()})
-        outcome = Outcome(variant, job, result, ending, output, events if self.traced else None, upstream, relay)
+        outcome = Outcome(variant, job, result, ending, output, events if events.seen else None, upstream, relay)
         attempt = outcome.attempt((*launch.by_products, *self.options.by_products))
         if upstream and not relay:
             coordinator.spend(attempt.usage)

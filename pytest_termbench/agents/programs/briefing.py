@@ -1,10 +1,11 @@
 """What every program is told beside the task, and how its verdict is read."""
 
-from collections.abc import Sequence
-
 from pytest_termbench.agents.model.solution import find_blocks
 from pytest_termbench.agents.protocol import Assignment
 from pytest_termbench.values.attempt import Verdict
+
+UNLIMITED = 24 * 3600.0
+"""A time budget that is only a backstop, and not worth telling."""
 
 _VERDICTS: dict[str, Verdict] = {"done": "done", "refuse": "refuse", "noop": "noop"}
 _TIME = "You have {seconds:.0f} seconds. You are then stopped, and your work is judged as it stands."
@@ -23,15 +24,12 @@ def brief(assignment: Assignment, seconds: float, open_tests: str | None) -> str
     notes = [
         _TEST_FIRST.format(path=open_tests) if open_tests else "",
         _VERDICT if assignment.needs_verdict else "",
-        _TIME.format(seconds=seconds),
+        _TIME.format(seconds=seconds) if seconds < UNLIMITED else "",
     ]
     return "\n\n".join([assignment.prompt.rstrip(), *filter(None, notes)]) + "\n"
 
 
-def verdict_in(answers: Sequence[str], prompt: str) -> Verdict:
-    """The last verdict that a program's final messages give. A program that echoes its prompt has not given one."""
-    for answer in reversed(answers):
-        for block in reversed(find_blocks(answer.replace(prompt.strip(), ""))):
-            if block.verdict in _VERDICTS:
-                return _VERDICTS[block.verdict]
-    return "done"
+def verdict_in(answer: str, prompt: str) -> Verdict:
+    """The last verdict in a program's final message. A program that echoes its prompt has not given one."""
+    blocks = find_blocks(answer.replace(prompt.strip(), ""))
+    return next((_VERDICTS[block.verdict] for block in reversed(blocks) if block.verdict in _VERDICTS), "done")

@@ -81,6 +81,10 @@ class ClaudeEvents:
         return bool(self._messages)
 
     @property
+    def seen(self) -> bool:
+        return self._events > 0
+
+    @property
     def answers(self) -> list[str]:
         """The final message of each run that had one."""
         return [_text(result.get("result")) for result in self.results if not result.get("is_error")]

@@ -18,20 +18,7 @@ from pytest_termbench.workspace.spec import Layer
 _T = TypeVar("_T")
 
 # Output goes through a file, or a service that the program left running would hold Harbor's pipe open.
-_RUN = """\
-bash {script} > {script}.out 2>&1 & echo $! > {folder}/pid
-wait $!; status=$?
-rm -f {folder}/pid; cat {script}.out; rm -f {script}.out; exit $status
-"""
-# The running command and its descendants. A service has left that tree by now, and so lives on.
-_STOP = """\
-end() {{
-  kill -STOP "$1"
-  for status in $(grep -l "^PPid:.$1\\$" /proc/[0-9]*/status); do status=${{status%/*}}; end "${{status##*/}}"; done
-  kill -KILL "$1"
-}}
-[ ! -f {folder}/pid ] || end "$(cat {folder}/pid)" 2>/dev/null
-"""
+_RUN = "bash {script} > {script}.out 2>&1; status=$?; cat {script}.out; rm -f {script}.out; exit $status"
 
 
 class HarborSite:
@@ -40,7 +27,7 @@ class HarborSite:
     def __init__(self, environment: Any, loop: asyncio.AbstractEventLoop) -> None:
         self._environment, self._loop = environment, loop
         self._folder = f"/tmp/termbench-{uuid.uuid4().hex}"
-        self.workdir = self._must(f"mkdir -m 700 {self._folder} && pwd").strip()
+        self.workdir = self._must("pwd").strip()
 
     def install(self, layer: Layer) -> None:
         for target, source in layer.files:
@@ -61,20 +48,21 @@ class HarborSite:
         exports = [f"export {name}={shlex.quote(value)}" for name, value in (env or {}).items()]
         feed = f"exec < <(printf %s {shlex.quote(stdin.decode(errors='replace'))})"
         script = f"{self._folder}/{uuid.uuid4().hex}"
+        # Made each time, as the agent may have emptied /tmp; and as the agent, who can then delete the script.
+        self._must(f"mkdir -p -m 700 {self._folder}")
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "script")
             source.write_text("\n".join(['rm -f "$0"', *exports, feed, command]), encoding="utf-8")
             source.chmod(0o644)
             self._wait(self._environment.upload_file(source, script))
-        wrapped = _RUN.format(script=script, folder=self._folder)
-        result = self._wait(self._environment.exec(wrapped, timeout_sec=math.ceil(timeout)))
+        result = self._wait(self._environment.exec(_RUN.format(script=script), timeout_sec=math.ceil(timeout)))
         output = (result.stdout or "").encode(errors="replace")
         if on_output:
             on_output("stdout", output)
         return CommandResult(result.return_code, output)
 
     def stop_agent(self, *, keep_services: bool) -> None:
-        self._wait(self._environment.exec(_STOP.format(folder=self._folder)))
+        """Harbor has no such call. What is left ends with the environment."""
 
     def tunnel(self, host_port: int) -> int:
         raise AttemptError(Stop.UNSUPPORTED, "a Harbor environment has no tunnel to the host")

@@ -65,6 +65,8 @@ class Ending:
     """What a program says of its own run."""
 
     stop: Stop
+    answer: str | None = None
+    """Its final message, where that is not the last thing that it said."""
     details: Mapping[str, JsonValue] = field(default_factory=dict)
     logs: Mapping[str, str] = field(default_factory=dict)
 

@@ -26,7 +26,7 @@ _SETTINGS_UNUSED = "temperature, max-tokens and extra-body do not reach an agent
 
 @dataclass(frozen=True)
 class Outcome:
-    """`events` is None for a program without a trace, and `result` for one that destroyed its workspace."""
+    """`events` is None for a program that left no trace, and `result` for one that destroyed its workspace."""
 
     variant: Variant
     job: Job
@@ -39,15 +39,15 @@ class Outcome:
 
     def attempt(self, by_products: tuple[str, ...]) -> Attempt:
         events, tails, variant = self.events, self.output.tails, self.variant
-        answers = events.answers if events else [tails["stdout"]]
-        steps = events.steps if events else [Step(source="agent", text=tails["stdout"])]
+        answer = self.ending.answer or ("".join(events.answers[-1:]) if events else tails["stdout"])
+        steps = events.steps if events else [Step(source="agent", text=answer)]
         has_settings = variant.temperature is not None or variant.max_tokens or variant.extra_body
         logs = {"program stderr": tails["stderr"], **self.ending.logs}
         if events and self.ending.stop is not Stop.FINISHED:
             logs["program stdout"] = tails["stdout"]
         return Attempt(
             steps=(Step(source="user", text=self.job.prompt), *steps),
-            verdict=verdict_in(answers, self.job.prompt) if self.ending.stop in _HAVE_A_VERDICT else None,
+            verdict=verdict_in(answer, self.job.prompt) if self.ending.stop in _HAVE_A_VERDICT else None,
             stop_reason=self.ending.stop,
             style="program" if events else "untraced",
             usage=self._usage(),
@@ -63,10 +63,12 @@ class Outcome:
             return ledger.stopped
         if events and events.results and events.stop is Stop.FINISHED:
             return None  # Whatever else failed, such as a request that a command made, the program got its answers.
-        if events and not events.runs and not events.acted and not (ledger and ledger.failure):
+        if self.ending.stop is Stop.AGENT_SETUP_FAILED:
             said = (self.output.tails["stderr"].strip() or self.output.tails["stdout"].strip())[-1000:]
             return AttemptError(Stop.AGENT_SETUP_FAILED, f"the agent program did not start: {said or 'no output'}")
-        return self.relay.error(self._sender()) if self.relay else self._direct_error()
+        if self.relay and (self.relay.ledger.failure or self._sender() != "harness-first"):
+            return self.relay.error(self._sender())
+        return self._unrelayed_error()
 
     def _sender(self) -> Sender:
         if self.events is None:
@@ -75,12 +77,12 @@ class Outcome:
             return "harness-first"
         return "harness" if self.events.api_fault else "unknown"
 
-    def _direct_error(self) -> AttemptError | None:
-        """With no relay there is only the program's word, and a request of our own."""
+    def _unrelayed_error(self) -> AttemptError | None:
+        """Where no relay saw a failure there is only the program's word, and a request of our own."""
         if self.upstream is None or self.ending.stop in (Stop.FINISHED, Stop.CUT_OFF):
             return None
         if self.events and self.events.api_fault:
-            failure = Failure(ApiCall("/messages"), self.events.api_fault, outage=False)
+            failure = Failure(ApiCall("/messages", model=self.upstream.model), self.events.api_fault, outage=False)
             fault = providers_fault(self.upstream, failure, self._sender())
         else:
             fault = probe(self.upstream)

@@ -99,13 +99,15 @@ class PilotAgent(ClaudeCodeAgent):
         text = job.site.run(f"{restore}head -c 1000000 {scratch}/result.json", timeout=CHORE_SECONDS).stdout
         report = parse_json(text)
         report = report if isinstance(report, dict) else {}
-        stop = _stop(report, result, events)
+        stop, retries = _stop(report, result, events), self._gate_retries(report, events)
         details: dict[str, JsonValue] = {
-            "gate_retries": self._gate_retries(report, events),
+            "gate_retries": retries,
             "gates_passed": False if stop is Stop.GATES_FAILED else _gates_passed(report),
             "claude_runs": events.runs,
         }
-        return Ending(stop, details, {"pilot result": text.decode(errors="replace")})
+        # A self-review speaks after the run that did the work.
+        answer = events.answers[: retries + 1][-1] if events.answers else str(report.get("Output") or "")
+        return Ending(stop, answer, details, {"pilot result": text.decode(errors="replace")})
 
     def _install_gates(self, job: Job) -> dict[str, str]:
         """Each goes in a script, as Pilot expands every `$` in its configuration."""
@@ -127,7 +129,7 @@ class PilotAgent(ClaudeCodeAgent):
     def _gate_retries(self, report: dict[str, Any], events: ClaudeEvents) -> int:
         match report:
             case {"QualityGates": {"TotalRetries": int(retries)}}:
-                return retries
+                return max(retries, 0)
         # The file leaves gates out unless they passed, and only then does a self-review add a run.
         return min(max(events.runs - 1, 0), self.options.pilot.quality.max_retries)
 
@@ -141,6 +143,8 @@ def _stop(report: dict[str, Any], result: CommandResult, events: ClaudeEvents) -
         return Stop.AGENT_TIMEOUT
     if error.startswith("oom_killed") and b"Heartbeat timeout" in result.stdout + result.stderr:
         return Stop.AGENT_STALLED
+    if not events.seen:
+        return Stop.FINISHED if report.get("Success") else Stop.AGENT_SETUP_FAILED
     return Stop.AGENT_CRASHED if error and events.stop is Stop.FINISHED else events.stop
 
 

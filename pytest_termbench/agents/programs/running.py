@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from shlex import quote
 
 from pytest_termbench.agents.programs.job import Job, Launch
 from pytest_termbench.agents.relay.ledger import Ledger
@@ -15,9 +16,19 @@ LONGEST_WAIT = 6 * 3600.0
 """The most that queueing and outages can add to an attempt."""
 
 _TICK = 0.1
+_GRACE = 10.0
 _LONGEST_LINE = 16 * 1024 * 1024
 _LONGEST_LOG = 64 * 1024 * 1024
 _TAIL = 64 * 1024
+# The program and its descendants. A service has left that tree, so it lives on, which `stop_agent` cannot promise.
+_END = """\
+end() {{
+  kill -STOP "$1"
+  for status in $(grep -l "^PPid:.$1\\$" /proc/[0-9]*/status); do status=${{status%/*}}; end "${{status##*/}}"; done
+  kill -KILL "$1"
+}}
+read -r pid < {pid_file} && [ "$pid" -gt 1 ] && end "$pid"
+"""
 
 
 class Output:
@@ -60,25 +71,35 @@ class _Watch:
 
     job: Job
     ledger: Ledger | None
+    time_up: threading.Event
+    pid_file: str
     expired: bool = False
 
     def keep(self, over: threading.Event) -> None:
         started, ledger = time.monotonic(), self.ledger
-        while not over.wait(_TICK):
-            self.expired |= time.monotonic() - started - (ledger.waited if ledger else 0) >= self.job.seconds
-            if self.expired or (ledger and ledger.stopped):
-                with suppress(TermbenchError):  # The blocked `run` meets the same fault, and reports it.
-                    self.job.site.stop_agent(keep_services=True)
+        while not (self.expired or (ledger and ledger.stopped)):
+            if over.wait(_TICK):
+                return
+            spent = time.monotonic() - started - (ledger.waited if ledger else 0)
+            self.expired = spent >= self.job.seconds or self.time_up.is_set()
+        with suppress(TermbenchError):  # The blocked `run` meets the same fault, and reports it.
+            while True:
+                self.job.site.run(_END.format(pid_file=self.pid_file), timeout=_GRACE)
+                if over.wait(2.0):
+                    return
+                self.job.site.stop_agent(keep_services=True)
 
 
-def run_program(job: Job, launch: Launch, output: Output, ledger: Ledger | None) -> CommandResult | None:
+def run_program(
+    job: Job, launch: Launch, output: Output, ledger: Ledger | None, time_up: threading.Event
+) -> CommandResult | None:
     """How the program ended, or None if the workspace did not outlive it."""
-    watch, over = _Watch(job, ledger), threading.Event()
+    watch, over = _Watch(job, ledger, time_up, quote(f"{job.scratch}/pid")), threading.Event()
     watcher = threading.Thread(target=watch.keep, args=(over,), daemon=True)
     watcher.start()
     try:
         result = job.site.run(
-            launch.command,
+            f"echo $$ > {watch.pid_file}; {launch.command}",
             timeout=job.seconds + LONGEST_WAIT,
             env=launch.env,
             stdin=job.prompt.encode(errors="replace"),

@@ -12,15 +12,16 @@ Sender = Literal["unknown", "harness", "harness-first"]
 """Who made the request: any command in the workspace; a known program, which writes sound requests around the
 model's words; or such a program before the model had acted at all."""
 
-_MODEL_CAN_CAUSE = (Stop.BAD_REQUEST, Stop.REQUEST_TIMEOUT)
-
 
 def providers_fault(upstream: Upstream, failure: Failure, sender: Sender) -> Fault | None:
     """The fault that makes the attempt an error, or None where the failure is the agent's own."""
     fault = failure.fault
     if fault.graded and not (sender == "harness-first" and fault.stop is Stop.CONTEXT_OVERFLOW):
         return None
-    if failure.outage or sender == "harness-first" or (sender == "harness" and fault.stop not in _MODEL_CAN_CAUSE):
+    if failure.outage or sender == "harness-first":
+        return fault
+    about_content = fault.status in (400, 422) or fault.stop is Stop.REQUEST_TIMEOUT
+    if sender == "harness" and failure.call.model == upstream.model and not about_content:
         return fault
     if confirmed := probe(upstream):
         return confirmed

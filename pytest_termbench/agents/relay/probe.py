@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from pytest_termbench.agents.model.faults import Fault, excerpt
 from pytest_termbench.agents.model.prompts import GREETING
@@ -59,6 +60,8 @@ def send(upstream: Upstream, call: ApiCall) -> Fault | None:
 
 
 def error_for(upstream: Upstream, fault: Fault) -> AttemptError:
+    if fault.status == 404 and fault.message.startswith("model:"):  # All that Anthropic says of an unknown one.
+        fault = replace(fault, stop=Stop.UNKNOWN_MODEL)
     address = upstream.address
     status = f"HTTP {fault.status}: " if fault.status else ""
     api = "Anthropic's Messages" if upstream.api == "anthropic" else "OpenAI's"

@@ -1,0 +1,62 @@
+"""Running an agent program on one assignment, without the plugin."""
+
+import os
+import shutil
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from pytest_termbench.agents.protocol import AgentContext, Assignment, NoCoordinator
+from pytest_termbench.agents.registry import create_agent
+from pytest_termbench.values.settings import Conditions, Settings, Variant
+from pytest_termbench.values.trial import Key
+from pytest_termbench.workspace.spec import WorkspaceSpec
+
+STAND_IN_CLAUDE = Path(__file__).with_name("stand_in_claude.py")
+STAND_IN_PILOT = Path(__file__).with_name("stand_in_pilot.py")
+KEY = "sk-ant-dummy/host-only-0123456789"
+MODEL = "claude-sonnet-4-5"
+
+
+class Recorder(NoCoordinator):
+    def __init__(self):
+        self.spent, self.logged = [], ""
+
+    def spend(self, usage):
+        self.spent.append(usage)
+
+    def log(self, key, text):
+        self.logged += text
+
+
+def agent_for(name, server=None, *, coordinator=None, workspace="local", open_book=False, **fields):
+    if server:
+        fields = {"model": f"anthropic/{MODEL}", "base_url": server.base_url, **fields}
+    settings = Settings(workspace=workspace, conditions=Conditions(open_book=open_book))
+    return create_agent(AgentContext(Variant(name=name, agent=name, **fields), settings, coordinator or Recorder()))
+
+
+@contextmanager
+def equipped(backend, agent, spec=None):
+    with closing(backend.start(agent.equip(spec or WorkspaceSpec()))) as workspace:
+        yield workspace
+
+
+def assignment(prompt="Write a greeting.", **fields):
+    return Assignment(key=Key("pack", "S-1", "variant", 1), prompt=prompt, mode="multiround", **fields)
+
+
+def output(workspace, command):
+    return workspace.run(command, timeout=60).output
+
+
+def need_npm():
+    if shutil.which("npm") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("npm is needed to fetch Claude Code")
+
+
+def given_path(variable, what):
+    if not os.environ.get(variable):
+        pytest.skip(f"set {variable} to {what}")
+    return os.path.abspath(os.environ[variable])
