@@ -1,8 +1,9 @@
+import pytest
+
 pytest_plugins = ["pytester"]
 
 
-def pytest_ignore_collect(collection_path, config):
+def pytest_configure(config):
     """`pytest -m cli40` in the checkout has no use for the project's own tests, which are slow to import."""
-    if collection_path == config.rootpath / "tests" and config.option.markexpr.startswith("cli40"):
-        return True
-    return None
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS and config.option.markexpr == "cli40":
+        config.args = [str(config.rootpath / "scenarios" / "cli40")]
