@@ -1,6 +1,18 @@
-"""A process in a workspace."""
+"""What a quick look into a workspace finds."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """It differs after any change to the file, since nothing in a workspace can set `ctime_ns`."""
+
+    kind: Literal["file", "dir", "link", "other"]
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    inode: int
 
 
 @dataclass(frozen=True)

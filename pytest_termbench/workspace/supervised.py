@@ -13,7 +13,7 @@ from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.workspace import transfer
 from pytest_termbench.workspace.channel import Channel, Exchange, Replies
-from pytest_termbench.workspace.process import Process
+from pytest_termbench.workspace.process import Process, Stamp
 from pytest_termbench.workspace.protocol import OnOutput
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from pytest_termbench.workspace.supervisor.accounts import AGENT, AGENT_HOME, AGENT_ID
@@ -129,8 +129,9 @@ class SupervisedWorkspace:
         with self._replies("download", _FILE_SECONDS, path=root, contents=contents, wanted=names) as replies:
             return transfer.received_tree(replies)
 
-    def survey(self, patterns: Sequence[str]) -> Mapping[str, str]:
-        return dict(self._rows("survey", (str, str), patterns=[str(pattern) for pattern in patterns]))
+    def survey(self, patterns: Sequence[str]) -> Mapping[str, Stamp]:
+        rows = self._rows("survey", (str, str, int, int, int, int), patterns=[str(pattern) for pattern in patterns])
+        return {path: Stamp(*stamp) for path, *stamp in rows}
 
     def processes(self) -> Sequence[Process]:
         return [Process(*row) for row in self._rows("processes", (int, int, str, bool))]

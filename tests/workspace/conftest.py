@@ -1,0 +1,57 @@
+import contextlib
+
+import pytest
+
+from pytest_termbench.values.tree import Tree
+from pytest_termbench.workspace import debian
+from pytest_termbench.workspace.spec import WorkspaceSpec
+from tests.support.workspaces import backend_at, engine_socket, over_tcp, own_podman
+
+ELSEWHERE = [pytest.param(name, marks=pytest.mark.heavy) for name in ("tcp", "podman")]
+
+
+@pytest.fixture(scope="session")
+def tcp(docker):
+    with over_tcp(engine_socket(docker)) as host, backend_at(host) as backend:
+        yield backend
+
+
+@pytest.fixture(scope="session")
+def podman():
+    debian.root_tar((), print)  # This engine has no network to fetch a root with.
+    with own_podman() as (host, _), backend_at(host) as backend:
+        backend.containers.engine.build_network = "host"
+        yield backend
+
+
+@pytest.fixture(scope="session", params=["local", "docker", *ELSEWHERE])
+def backend(request):
+    """A new back end joins the contract suite by being named here."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def start_on():
+    with contextlib.ExitStack() as stack:
+        yield lambda backend, **spec: stack.enter_context(contextlib.closing(backend.start(WorkspaceSpec(**spec))))
+
+
+@pytest.fixture
+def start(backend, start_on):
+    return lambda **spec: start_on(backend, **spec)
+
+
+@pytest.fixture(scope="session")
+def shared_workspace(backend):
+    with contextlib.closing(backend.start(WorkspaceSpec())) as workspace:
+        yield workspace
+
+
+@pytest.fixture
+def workspace(shared_workspace):
+    """Emptied, not new: most cases take far less time than a container's start."""
+    shared_workspace.shell("cd /workspace; unalias -a; umask 022; unset -f ls read printf declare", timeout=60)
+    yield shared_workspace
+    shared_workspace.stop_agent(keep_services=False)
+    for folder in ("/workspace", "/tmp", "/home/agent"):
+        shared_workspace.upload(folder, Tree(), replace=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from . import processes
+from .snapshot import kind_of
 from .wire import MAX_ENTRIES, MAX_NAME_BYTES
 
 _LONGEST_COMMAND = 4096
@@ -31,27 +32,28 @@ def _names(folder: str, pattern: str) -> list[str]:
         return []
 
 
-def survey(patterns: list[str]) -> list[tuple[str, str]]:
+def survey(patterns: list[str]) -> list[tuple[object, ...]]:
     """Each pattern has its own share of the bounds, so a flood of names under one hides nothing under another."""
-    found: dict[str, str] = {}
+    found: dict[str, tuple[object, ...]] = {}
+    used = 0
     for index, pattern in enumerate(patterns):
         paths = [""]
         for part in filter(None, pattern.split("/")):
             every = (f"{path}/{name}" for path in paths for name in _names(path, part))
             paths = [path for _, path in zip(range(MAX_ENTRIES), every, strict=False)]
         reserved = len(patterns) - index - 1
-        room = MAX_NAME_BYTES - sum(map(len, found)) - min(reserved * 8192, MAX_NAME_BYTES // 2)
+        room = MAX_NAME_BYTES - min(reserved * 8192, MAX_NAME_BYTES // 2)
         most = MAX_ENTRIES - min(reserved * 64, MAX_ENTRIES // 2)
         for path in paths:
-            room -= len(path)
-            if room < 0 or len(found) >= most:
+            if used > room or len(found) >= most:
                 break
             try:
                 status = os.lstat(path)
             except OSError:
                 continue
-            found[path] = f"{status.st_ino}:{status.st_ctime_ns}:{status.st_size}"
-    return list(found.items())
+            found[path] = (path, kind_of(status), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+            used += len(path)
+    return list(found.values())
 
 
 def running(leave_out: int) -> list[tuple[int, int, str, bool]]:

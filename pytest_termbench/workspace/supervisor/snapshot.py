@@ -23,6 +23,10 @@ _BATCH = 100
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
 
 
+def kind_of(status: os.stat_result) -> str:
+    return _KINDS.get(stat.S_IFMT(status.st_mode), "other")
+
+
 class Listing:
     """Wanted paths come first, then shallow ones, and crowded folders last: litter cannot push out what matters."""
 
@@ -118,7 +122,7 @@ class Snapshot:
         found = listing.found
         for name in sorted(found, key=lambda name: (not f"{name}/".startswith(prefixes), found[name].st_size)):
             status = found[name]
-            kind = _KINDS.get(stat.S_IFMT(status.st_mode), "other")
+            kind = kind_of(status)
             size = status.st_size if kind == "file" else 0
             readable = kind == "file" and time.monotonic() < deadline
             digest, length = self._read(listing.path(name), size) if readable else (None, None)

@@ -1,0 +1,117 @@
+"""What every back end promises about the world that a command sees."""
+
+import os
+
+import pytest
+
+from pytest_termbench.values.errors import WorkspaceDestroyedError
+from pytest_termbench.values.tree import Entry, Tree
+from pytest_termbench.workspace.spec import MIB, Limits
+from tests.support.workspaces import LONG, commands, echo, out, serving, shell
+
+
+def test_the_environment_is_the_same_everywhere(workspace):
+    assert set(out(workspace, "env -u _ -u SHLVL").splitlines()) == {
+        "HOME=/home/agent",
+        "HOSTNAME=workspace",
+        "LC_ALL=C.UTF-8",
+        "LOGNAME=agent",
+        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "PWD=/workspace",
+        "SHELL=/bin/bash",
+        "TERM=dumb",
+        "TZ=UTC",
+        "USER=agent",
+    }
+    facts = out(workspace, "id; umask; uname -n; stat -c '%a %U' . ~; printf 'b\\nB\\na\\n' | sort | xargs")
+    assert facts.splitlines() == [
+        "uid=1000(agent) gid=1000(agent) groups=1000(agent)",
+        "0022",
+        "workspace",
+        "755 agent",
+        "755 agent",
+        "B a b",
+    ]
+
+
+def test_the_promised_tools_work(workspace):
+    script = """set -e
+    hash find grep sed jq tar gzip xz xxd git make ps python pytest curl
+    awk --version | grep -o 'GNU Awk'
+    echo 'int main(void) { return 0; }' > a.c; make -s a; ./a"""
+    assert out(workspace, script) == "GNU Awk"
+
+
+def test_nothing_of_the_host_shows(workspace, tmp_path):
+    (tmp_path / "private").write_text("x")
+    assert out(workspace, f"ls -d {tmp_path} {__file__} 2>/dev/null; true") == ""
+    with serving(echo) as port:
+        assert "refused" in workspace.run(f"exec 3<>/dev/tcp/127.0.0.1/{port}", timeout=LONG).output
+    assert out(workspace, "awk -F: 'NR > 2 { print $1 }' /proc/net/dev | xargs; wc -l < /proc/net/route").split() in (
+        ["lo", "0"],
+        ["lo", "1"],
+    )
+
+
+def test_only_its_own_folders_are_writable(workspace):
+    places = "/ /etc /usr/bin /home /dev /run /var/tmp /.termbench /workspace /tmp /home/agent /dev/shm"
+    writable = out(workspace, f"for p in {places}; do touch $p/probe 2>/dev/null && echo $p; done; true")
+    assert writable.split() == ["/workspace", "/tmp", "/home/agent", "/dev/shm"]
+
+
+def test_commands_hold_no_privilege_and_no_stray_descriptor(workspace):
+    assert out(workspace, "awk '/^Cap(Eff|Prm|Amb)/ { print $2 + 0 }' /proc/self/status").split() == ["0"] * 3
+    assert out(workspace, "mkdir d; chmod 0 d; ls d 2>&1; true").endswith("Permission denied")
+    assert out(workspace, "ls /proc/self/fd").split() == ["0", "1", "2", "3"]
+    assert shell(workspace, "ls /proc/self/fd").stdout.split() == [b"0", b"1", b"2", b"3"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ls /proc/1/fd/",
+        "cat /proc/1/environ",
+        ": < /proc/1/mem",
+        "prlimit --pid 1 --nofile=0",
+        "renice -n 19 -p 1",
+        "taskset -p 1 1",
+        "echo 1000 > /proc/1/oom_score_adj",
+    ],
+)
+def test_the_supervisor_is_out_of_reach(workspace, command):
+    result = workspace.run(command, timeout=LONG)
+    assert "denied" in result.output or "not permitted" in result.output
+
+
+def test_no_signal_reaches_the_supervisor(workspace):
+    shell(workspace, "for s in {1..31}; do kill -$s 1; done; kill -9 -1; kill -9 $$")
+    assert shell(workspace, "echo alive").stdout == b"alive\n"
+
+
+def test_a_spec_sets_variables_and_directory_and_nothing_is_shared(start, workspace, monkeypatch):
+    monkeypatch.setenv("HOST_ONLY", "x")
+    out(workspace, "touch /tmp/left")
+    other = start(workdir="/srv2/app", env={"GREETING": "héllo wörld"})
+    assert other.workdir == "/srv2/app"
+    assert out(other, 'touch f; pwd; echo "$GREETING$HOST_ONLY"; ls /tmp') == "/srv2/app\nhéllo wörld"
+    assert other.image == workspace.image != ""
+    other.close()
+    other.close()
+    with pytest.raises(WorkspaceDestroyedError, match="it was closed"):
+        other.run("true", timeout=LONG)
+
+
+def test_caps_hold_and_the_workspace_outlives_them(start):
+    workspace = start(limits=Limits(processes=32, memory=128 * MIB, disk=8 * MIB))
+    hog = "import time\nkept = [b'x' * 2**20 for _ in range(400)]\ntime.sleep(30)"
+    assert workspace.run("python", stdin=hog.encode(), timeout=LONG).exit_code == 137
+
+    forks = "import os, time\nfor n in range(200):\n    try: os.fork() or time.sleep(600)\n    except OSError: break\nprint(n)"
+    assert 16 < int(out(workspace, "python", stdin=forks.encode())) < 32
+    workspace.stop_agent(keep_services=False)
+    assert commands(workspace) == []
+
+    assert "No space left" in shell(workspace, "head -c 32M /dev/zero > /tmp/full").output
+    with pytest.raises(WorkspaceDestroyedError, match=r"cannot upload to /tmp/check.*No space left"):
+        workspace.upload("/tmp/check", Tree({"script": Entry.file(os.urandom(MIB))}), replace=True)
+    assert shell(workspace, "echo still here > /workspace/f; cat /workspace/f").stdout == b"still here\n"
