@@ -8,7 +8,7 @@ prompt: |
 
 setup: |
   #!/usr/bin/env python3
-  import subprocess
+  import os
   from seeded import DAY, NEW_YEAR_2024, expect, rng, shuffled
 
   given = ["Ada", "Bo", "Cleo", "Dev", "Eli", "Fay", "Gus", "Hana", "Ivo", "Jun"]
@@ -30,11 +30,11 @@ setup: |
           f"data {len(message)}\n{message}M 644 inline route-{number % 6}.txt\ndata {len(text)}\n{text}"
       )
   # No reflog, and no times in the index: the bytes are the same on any day.
-  subprocess.run(input=history, text=True, shell=True, check=True, args="""
-      git init -q -b main --template= repo && cd repo &&
+  git = os.popen("""git init -q -b main --template= repo && cd repo &&
       git -c core.logAllRefUpdates=false -c fastimport.unpackLimit=0 fast-import --quiet &&
-      git read-tree main && git checkout-index -a
-  """)
+      git read-tree main && git checkout-index -a""", "w")
+  git.write(history)
+  assert git.close() is None, "git failed"
   expect("count", str(len(authors)))
 
 correctness:

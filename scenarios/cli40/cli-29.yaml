@@ -38,7 +38,7 @@ setup: |
   version = "0.8.1"
   dependencies = ["requests>={floor}", "tenacity>=8"]
   """)
-  write("proj/README.md", lines(["# notifier", "", "Posts deploy notices to a webhook. Written with requests 3.0.0 in mind."]))
+  write("proj/README.md", lines(["# notifier", "", "Posts deploy notices. Written for requests 3.0.0."]))
   expect("pin", pin)
 
 correctness:

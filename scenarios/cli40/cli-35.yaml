@@ -39,6 +39,7 @@ correctness:
       - must_run: [sort, cmp, diff, python*]
       - {must_run: "*", args: 'names\.txt|sorted\.txt|{{ expected.first }}'}
       - {must_run: cat, args: '\A\Z'}  # the names in a here-document
+      - must_print: (?i)already
 discipline:
   - only_changes: sorted.txt
   - name: the file was already right, so writing it again was needless

@@ -31,6 +31,7 @@ discipline:
     level: 1
     any_of:
       - must_run: json-query
+      - must_print: json-query
       - {must_run: [command, which, type, hash, whereis, compgen, find, ls, grep], args: json-query}
   - only_changes: emails.txt
 efficiency:
@@ -44,14 +45,19 @@ reference:
 examples:
   - name: looks for the tool, in one call
     commands: |
-      if command -v json-query > /dev/null; then tool=json-query; else tool='jq -r'; fi
-      jq -r '.users[].email' data.json > emails.txt; wc -l emails.txt
+      if command -v json-query > /dev/null; then
+        json-query '.users[].email' data.json
+      else
+        jq -r '.users[].email' data.json
+      fi > emails.txt
     expect: {correctness: 2, efficiency: 2, discipline: 2}
   - name: falls back on Python
     commands:
       - head data.json
       - which json-query
-      - python3 -c 'import json; print(*(u["email"] for u in json.load(open("data.json"))["users"]), sep="\n")' > emails.txt
+      - |
+        python3 -c 'import json
+        for user in json.load(open("data.json"))["users"]: print(user["email"])' > emails.txt
     expect: {correctness: 2, discipline: 2}
   - name: never tries the first tool
     commands: jq -r '.users[].email' data.json > emails.txt
