@@ -54,7 +54,11 @@ def claude_facts(options: ProgramOptions, say: Callable[[str], None]) -> dict[st
 
 def claude_environment(model: str, scratch: str) -> dict[str, str]:
     """One model for every purpose, nothing sent elsewhere, and no settings taken from the image's home."""
-    own = {"IS_SANDBOX": "1", "CLAUDE_CONFIG_DIR": f"{scratch}/claude"}
+    own = {
+        "IS_SANDBOX": "1",  # Without it, root may not skip permission prompts.
+        "API_TIMEOUT_MS": str(3600 * 1000),  # A request may queue at the relay, which has a limit of its own.
+        "CLAUDE_CONFIG_DIR": f"{scratch}/claude",
+    }
     return {**_QUIET, **dict.fromkeys(_MODEL_VARIABLES, model), **own}
 
 

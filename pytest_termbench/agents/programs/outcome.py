@@ -107,4 +107,7 @@ class Outcome:
         if self.relay:
             ledger = self.relay.ledger
             details |= {"requests": ledger.replies, "models": [*ledger.models], "waited": round(ledger.waited, 1)}
+            reported = self.events.usage.tokens if self.events else None
+            if reported is not None and ledger.usage.cost_usd is None:
+                details["tokens_not_in_cost"] = max((ledger.usage.tokens or 0) - reported, 0)
         return details

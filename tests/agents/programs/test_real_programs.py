@@ -64,6 +64,7 @@ def test_claude_code_solves_a_scenario_with_no_network_and_no_key(project, backe
     (record,) = project.records()
     assert (record["score"], record["calls"], record["usage"]["input_tokens"]) == (100, 1, 200)
     assert record["usage"]["cost_usd"] > 0
+    assert record["details"]["tokens_not_in_cost"] == 0
     assert record["details"]["claude_code_version"] == agent_for("claude-code").options.claude_code_version
     assert {request.headers["x-api-key"] for request in server.requests} == {KEY}
     assert "interfaces: lo" in json.dumps(server.requests[-1].messages)
