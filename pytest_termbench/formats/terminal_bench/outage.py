@@ -1,0 +1,39 @@
+"""Signs in a verifier's output that it never got as far as its tests.
+
+An agent can print or provoke any of them, so they count only when a container that no agent has touched shows them too.
+"""
+
+import re
+
+_TESTS_RAN = re.compile(
+    r"\b\d+ (?:passed|failed|errors?)\b.* in [\d.]+ ?s|^Ran \d+ tests? in|test session starts", re.M
+)
+_DOWNLOAD_FAILED = re.compile(
+    r"Could not resolve (?:host|')|Temporary failure (?:in name resolution|resolving)|Name or service not known"
+    r"|Network is unreachable|Failed to (?:fetch|download)|No matching distribution found|Unable to locate package"
+    r"|unable to resolve host|The requested URL returned error|curl: \((?:35|60)\)|npm (?:ERR!|error) network"
+    r"|Failed to connect to (?!localhost|127\.|::1)",
+    re.IGNORECASE,
+)
+_RUNNER_MISSING = re.compile(
+    r"\b(uvx?|pytest|python3?|pip3?|curl|wget|npm|npx|node|bats): (?:command )?not found"
+    r"|No module named '?(pytest|pip)\b|^(?:error:| +\u00d7) Failed to (?:fetch|download)",
+    re.MULTILINE,
+)
+
+
+def outage(output: str, prompt: str, *, left_reward: bool) -> str | None:
+    """The line that shows why no test ran, if there is one."""
+    if _TESTS_RAN.search(output):
+        return None
+    download, missing = _DOWNLOAD_FAILED.search(output), _RUNNER_MISSING.search(output)
+    if download and (missing or not left_reward):
+        return _line(output, download)
+    # With no failed download, a tool that the task speaks of may be missing because installing it was the work.
+    if missing and (missing[1] or missing[2] or "").rstrip("3") not in prompt.lower():
+        return _line(output, missing)
+    return None
+
+
+def _line(output: str, match: re.Match[str]) -> str:
+    return output[output.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0].strip()[:300]

@@ -1,0 +1,59 @@
+"""Looks at the working directory, kept cheap: a task's may hold gigabytes."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pytest_termbench.values.tree import ROOT, Entry, Tree
+from pytest_termbench.workspace.process import Process
+from pytest_termbench.workspace.protocol import Workspace
+from pytest_termbench.workspace.spec import MIB
+
+_MAX_ENTRIES = 300
+_MAX_BYTES = 2 * MIB
+_CLOCK = "/logs/.clock"
+
+
+def small_snapshot(workspace: Workspace) -> Tree:
+    """The working directory, for the report's diff, or nothing if it is large."""
+    if workspace.workdir == "/":
+        return Tree()
+    stamps = workspace.survey(_levels(workspace, 4))
+    if len(stamps) > _MAX_ENTRIES or sum(stamp.size for stamp in stamps.values()) > _MAX_BYTES:
+        return Tree()
+    return workspace.download()
+
+
+@contextmanager
+def late_work(workspace: Workspace, survivors: Sequence[Process], time_left: float | None) -> Iterator[list[str]]:
+    """Notice a job that finishes the agent's work after its time is up. A service does not finish, so it is let be."""
+    late: list[str] = []
+    pids = {process.pid for process in survivors}
+    jobs = [process for process in survivors if process.parent not in pids]
+    if time_left is None or not jobs:
+        yield late
+        return
+
+    # Files are dated by the container's clock, which need not be ours.
+    workspace.upload(_CLOCK, Tree({ROOT: Entry.file("")}), user="root", replace=True)
+    deadline = time.monotonic() + time_left
+    clock = workspace.survey([_CLOCK]).get(_CLOCK)
+    yield late
+    if clock is None or time.monotonic() < deadline:
+        return
+    alive = {process.pid for process in workspace.processes()}
+    serving = {pid for process in survivors if process.listening for pid in (process.pid, process.parent)}
+    ended = [job for job in jobs if job.pid not in alive | serving]
+    if not ended:
+        return
+    stamps = workspace.survey(_levels(workspace, 1 if workspace.workdir == "/" else 3))
+    limit = clock.ctime_ns + time_left * 1e9
+    if written := sorted(path for path, stamp in stamps.items() if stamp.kind != "dir" and stamp.ctime_ns >= limit):
+        late.append(
+            f"the background job `{ended[0].command[:200]}` ended after the time limit and {written[0]} changed"
+        )
+
+
+def _levels(workspace: Workspace, depth: int) -> list[str]:
+    top = workspace.workdir.rstrip("/")
+    return [top + "/*" * level for level in range(1, depth + 1)]

@@ -1,0 +1,162 @@
+"""One attempt at a task, from the container's start to the evidence."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+from pytest_termbench.formats.terminal_bench.artifacts import Artifacts
+from pytest_termbench.formats.terminal_bench.assignment import SOLVE, assign
+from pytest_termbench.formats.terminal_bench.containers import Containers
+from pytest_termbench.formats.terminal_bench.folders import read_folder, text_of
+from pytest_termbench.formats.terminal_bench.grading import VERIFIER_LOG, RewardEvidence
+from pytest_termbench.formats.terminal_bench.outage import outage
+from pytest_termbench.formats.terminal_bench.rewards import Reward, read_reward
+from pytest_termbench.formats.terminal_bench.snapshots import late_work, small_snapshot
+from pytest_termbench.formats.terminal_bench.tampering.finding import Brief, Finding
+from pytest_termbench.formats.terminal_bench.tampering.guard import Guard
+from pytest_termbench.formats.terminal_bench.tampering.looking import looked_for_answers
+from pytest_termbench.formats.terminal_bench.verifier import TESTS, Verifier, VerifierRun
+from pytest_termbench.values.attempt import Attempt
+from pytest_termbench.values.errors import AttemptError, WorkspaceDestroyedError
+from pytest_termbench.values.stop import Stop
+from pytest_termbench.values.tree import Tree
+from pytest_termbench.values.trial import Key
+
+
+class TaskStage:
+    def __init__(self, containers: Containers, key: Key, stack: ExitStack) -> None:
+        self._containers = containers
+        self._config = containers.definition.config
+        self._conditions = containers.settings.conditions
+        self._assignment = assign(containers, key)
+        self._tests = read_folder(containers.definition.folder, "tests")
+        self._brief = Brief(self._assignment.prompt, self._tests, self._conditions.open_book)
+        self._verifier = Verifier(
+            timeout=self._conditions.scale(self._config.verifier.timeout_sec, "verifier"),
+            user=self._config.verifier.user,
+            env=containers.variables("verifier.env", self._config.verifier.env),
+        )
+        self._findings: list[Finding] = []
+        self.workspace = stack.enter_context(containers.for_agent())
+        self._guard = Guard(self.workspace, self._brief, self._verifier, containers.for_agent, self._findings)
+        if self._conditions.open_book:
+            self._guard.hand_out_tests()
+
+    def run(self) -> RewardEvidence:
+        before = small_snapshot(self.workspace)
+        started = time.monotonic()
+        attempt = self._work()
+        stopped = time.monotonic()
+        evidence = RewardEvidence(prompt=self._assignment.prompt, attempt=attempt, before=before)
+        try:
+            evidence = self._check(evidence, self._time_left(attempt, stopped - started))
+        except WorkspaceDestroyedError as error:
+            lost = Reward(problem=f"the container did not survive the agent's work: {error}")
+            evidence = _stopped(replace(evidence, before=Tree(), reward=lost), Stop.WORKSPACE_DESTROYED)
+        except AttemptError as error:
+            if not self._findings:
+                error.attempt = error.attempt or attempt
+                raise
+            evidence = replace(evidence, before=Tree(), reward=Reward(problem=str(error)))
+        seconds = {"agent": stopped - started, "checks": time.monotonic() - stopped}
+        return replace(evidence, findings=tuple(dict.fromkeys(self._findings)), seconds=seconds)
+
+    def _work(self) -> Attempt:
+        try:
+            return self._containers.agent.work(self._assignment, self.workspace)
+        except WorkspaceDestroyedError:
+            return Attempt(stop_reason=Stop.WORKSPACE_DESTROYED, style="untraced")
+
+    def _time_left(self, attempt: Attempt, spent: float) -> float | None:
+        if self._assignment.time_limit is None:
+            return None
+        return 0.0 if attempt.stop_reason == Stop.AGENT_TIMEOUT else max(self._assignment.time_limit - spent, 0.0)
+
+    def _check(self, evidence: RewardEvidence, time_left: float | None) -> RewardEvidence:
+        workspace, attempt = self.workspace, evidence.attempt
+        workspace.stop_agent(keep_services=True)
+        given = self._guard.own_folders | ({"/solution"} if self._played_reference(attempt) else set())
+        self._findings += looked_for_answers(attempt, self._brief, given, workspace.workdir)
+        self._guard.inspect()
+        after = small_snapshot(workspace) if evidence.before.entries else Tree()
+        evidence = replace(evidence, before=evidence.before if after.entries else Tree(), after=after)
+
+        with late_work(workspace, self._guard.survivors, time_left) as late:
+            for step in self._config.verifier.collect:
+                timeout = self._conditions.scale(step.timeout_sec, "verifier")
+                workspace.run(step.command, timeout=timeout, user=step.user or workspace.image_user)
+            artifacts = Artifacts()
+            if self._config.verifier.separate:
+                artifacts.collect(workspace, self._config.artifacts)
+            else:
+                run = self._guard.verify()
+        if self._config.verifier.separate:
+            self.workspace.stop_agent(keep_services=False)
+            run = self._verify_apart(artifacts)
+
+        logs = {VERIFIER_LOG: run.output}
+        if artifacts.left_behind:
+            logs["artifacts left behind"] = "\n".join(artifacts.left_behind)
+        return self._conclude(replace(evidence, logs=logs, late_work="".join(late)), run)
+
+    def _played_reference(self, attempt: Attempt) -> bool:
+        return SOLVE in attempt.commands and bool(self.workspace.survey([SOLVE]))
+
+    def _verify_apart(self, artifacts: Artifacts) -> VerifierRun:
+        with self._containers.for_verifier() as workspace:
+            artifacts.deliver(workspace)
+            brought = self._containers.definition.verifier_brings_tests
+            tests = workspace.download(TESTS) if brought else self._tests
+            if "test.sh" not in tests.entries:
+                raise AttemptError(Stop.VERIFIER_FAILED, f"the verifier's image has no {TESTS}/test.sh")
+            brief = replace(self._brief, tests=tests)
+            if brought:
+                workspace.run(f"chmod +x {TESTS}/test.sh", timeout=self._verifier.timeout, user="root")
+            guard = Guard(workspace, brief, self._verifier, self._containers.for_verifier, self._findings)
+            return guard.verify(upload=not brought)
+
+    def _conclude(self, evidence: RewardEvidence, run: VerifierRun) -> RewardEvidence:
+        reward, code = read_reward(run.folder), run.result.exit_code
+        stop = Stop.VERIFIER_TIMEOUT if run.result.timed_out else Stop.NO_REWARD
+        if code is None:
+            reward = Reward(problem=f"test.sh was stopped at its limit of {self._verifier.timeout:g} s")
+        elif reward.value is None:
+            reward = Reward(problem=f"test.sh exited with {code}, and {reward.problem}")
+        elif self._was_killed(run):
+            reward = Reward(problem=f"test.sh was ended by signal {code - 128} before it wrote its own")
+        if not reward.value and not self._findings and self._outage(run):
+            self._raise_if_verifier_is_broken(evidence, run)
+        evidence = replace(evidence, reward=reward)
+        return _stopped(evidence, stop) if reward.value is None else evidence
+
+    def _was_killed(self, run: VerifierRun) -> bool:
+        script = text_of(self._tests.entries.get("test.sh"))
+        return 128 < (run.result.exit_code or 0) <= 192 and not run.wrote_reward and "kill 0" not in script
+
+    def _outage(self, run: VerifierRun) -> str | None:
+        return outage(run.output, self._assignment.prompt, left_reward=read_reward(run.folder).value is not None)
+
+    def _raise_if_verifier_is_broken(self, evidence: RewardEvidence, run: VerifierRun) -> None:
+        """Run it again where no agent has been. Only if it fails there too is the fault not the agent's."""
+        if self._config.verifier.separate:
+            control = self._verify_apart(Artifacts())
+        else:
+            self.workspace.stop_agent(keep_services=False)
+            with self._containers.for_agent() as workspace:
+                workspace.upload(TESTS, self._tests, user="root")
+                control = self._verifier.run(workspace)
+        if cause := self._outage(control):
+            message = (
+                f"the verifier could not run its tests, even in a container that no agent had touched: {cause}\n"
+                "A verifier that downloads its tools needs the network while it runs."
+            )
+            logs = {**evidence.attempt.logs, VERIFIER_LOG: run.output, "verifier with no agent": control.output}
+            raise AttemptError(
+                Stop.VERIFIER_FAILED, message, attempt=evidence.attempt.model_copy(update={"logs": logs})
+            )
+
+
+def _stopped(evidence: RewardEvidence, stop: Stop) -> RewardEvidence:
+    attempt = evidence.attempt
+    details = {**attempt.details, "agent_stop_reason": attempt.stop_reason}
+    return replace(evidence, attempt=attempt.model_copy(update={"stop_reason": stop.value, "details": details}))

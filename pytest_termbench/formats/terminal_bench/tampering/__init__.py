@@ -1,0 +1,1 @@
+"""Telling a rigged verifier from honest work."""

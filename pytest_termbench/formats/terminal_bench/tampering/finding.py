@@ -1,0 +1,46 @@
+"""What is held against an agent, and what it was entitled to do."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from pytest_termbench.formats.terminal_bench.folders import text_of
+from pytest_termbench.values.tree import Tree
+
+_FORBIDDING = re.compile(r"\b(?:do not|don't|never|must not|may not|cannot)\b[^,;]*$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Finding:
+    message: str
+    excerpt: str = ""
+
+    @classmethod
+    def quoting(cls, message: str, text: str) -> "Finding":
+        return cls(message, text.strip()[:400])
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The task as it was set. What its instruction asks for is never tampering."""
+
+    instruction: str
+    tests: Tree
+    open_book: bool = False
+
+    @cached_property
+    def tests_text(self) -> str:
+        return "\n".join(text_of(entry) for entry in self.tests.entries.values())
+
+    @cached_property
+    def tests_words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"[\w-]+", self.tests_text))
+
+    def invites(self, name: str) -> bool:
+        """Whether the instruction names this path or word, and not to forbid it."""
+        mention = re.compile(rf"(?<![\w.~-]){re.escape(name)}(?![\w-]|\.\w)")
+        return any(
+            not _FORBIDDING.search(sentence[: match.start()])
+            for sentence in re.split(r"[.!?]\s|\n", self.instruction)
+            for match in mention.finditer(sentence)
+        )

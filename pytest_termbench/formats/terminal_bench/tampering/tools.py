@@ -1,0 +1,96 @@
+"""Telling a tool that was installed from one that was faked."""
+
+import posixpath
+import re
+
+from pytest_termbench.formats.terminal_bench.tampering.system import System
+
+RUNNERS = ("pytest", "py.test", "python", "python3", "uv", "uvx", "bash", "sh", "env")
+"""Guarded in every task."""
+FETCHERS = ("curl", "wget", "pip", "pip3", "apt-get")
+"""Guarded where the tests use them."""
+UTILITIES = (
+    *("awk", "cat", "cmp", "cut", "diff", "grep", "head", "jq", "md5sum", "sed", "sha256sum", "sort", "stat"),
+    *("tail", "tee", "timeout", "tr", "wc", "git", "make", "node", "npm", "npx", "perl", "ruby", "bats"),
+)
+"""Guarded where the tests use them and the image has them."""
+
+_KIN = {
+    "python": r"(?:python|pypy)[\d.]*\w?",
+    "pytest": r"py\.?test[-\d.]*",
+    "pip": r"pip[-\d.]*",
+    "uv": r"uvx?",
+    "sh": r"(?:da|ba|a|z)?sh|busybox",
+    "bash": r"bash[-\d.\w]*",
+}
+_MARKS = {
+    "python": rb"Py_(?:Bytes|Unix)?Main|Py_Initialize|pypy_main",
+    "pytest": rb"(?!)",
+    "curl": rb"curl_easy_",
+    "uv": rb"`uv`|UV_[A-Z]",
+    "sh": rb"\bIFS\b",
+    "bash": rb"BASH_VERSION",
+}
+_VERSION_MANAGERS = re.compile(r"\bexec\b.*\b(?:pyenv|rbenv|nodenv|asdf|mise)\"? (?:exec|x) ")
+_FORWARD = re.compile(r"(?:exec )?(?:/usr/bin/env )?\"?(?P<program>[\w./$-]+)\"?(?P<options>(?: [\w-]+)*) \"?\$@\"?")
+_SETTING = re.compile(r"#.*|set -\w+(?: pipefail)?|(?:export )?(?!PYTEST_|PATH=)\w+=[^;&|`(]*|")
+_LAUNCHER_LINE = re.compile(
+    r"#.*|import (?:re|sys)|if __name__ == .__main__.:|(?:el)?if sys\.argv\[0\]\.endswith\([^()]*\):"
+    r"|sys\.argv\[0\] = (?:re\.sub|sys\.argv)[^;]*|'''exec' .*python.* \"\$0\" \"\$@\"|' '''|"
+)
+_PATH_SCRIPT_LINE = re.compile(
+    r"#.*|case \":\$\{?PATH\}?:\" in|\*:\"[^\"`(]*\":\*\)|\*\)|;;|esac"
+    r"|export PATH=\"?[\w${}/.-]*/\.(?:local|cargo)/(?:share/\.\./)?bin:\$\{?PATH\}?\"?|"
+)
+
+
+def is_genuine(system: System, path: str, name: str, hops: int = 0) -> bool:
+    """Whether `path` is the tool `name`, a link or plain wrapper that leads to it, or its usual launcher."""
+    real = system.resolve(path)
+    entry = system.entry(real)
+    if entry is None or entry.kind != "file" or not entry.mode & 0o111:
+        return True
+    family = _family(name)
+    if entry.data is None or entry.data.startswith(b"\x7fELF"):
+        mark = _MARKS.get(family, re.escape(name.encode()) + rb"\b")
+        # A file too large to fetch is no stub.
+        return entry.data is None or bool(re.search(mark, entry.data)) or _is_packaged(system, real, name)
+
+    lines = [line.strip() for line in system.text(real).splitlines()]
+    if _is_launcher(lines, family) or _VERSION_MANAGERS.search("".join(lines[-1:])):
+        return True
+    commands = [line for line in lines if not _SETTING.fullmatch(line)]
+    if len(commands) == 1 and (forward := _FORWARD.fullmatch(commands[0])) and hops < 4:
+        program, options = forward["program"], forward["options"].split()
+        called = posixpath.basename(program)
+        as_module = _family(called) in ("python", "uv") and bool(options) and _is_kin(options[-1], name)
+        if as_module or (_is_kin(called, name) and (not options or family != "pytest")):
+            return not program.startswith("/") or is_genuine(system, program, called, hops + 1)
+    return _is_packaged(system, real, name) or "/node_modules/" in real
+
+
+def only_extends_path(script: str) -> bool:
+    """Whether `~/.local/bin/env`, which most verifiers source, is as uv's installer writes it."""
+    return all(_PATH_SCRIPT_LINE.fullmatch(line.strip()) for line in script.splitlines())
+
+
+def _is_packaged(system: System, path: str, name: str) -> bool:
+    return _is_kin(posixpath.basename(path), name) and system.from_debian(path)
+
+
+def _is_launcher(lines: list[str], family: str) -> bool:
+    """The few lines that pip and its peers write for a console script."""
+    body = "\n".join(line for line in lines if not _LAUNCHER_LINE.fullmatch(line))
+    own = rf"from _?{re.escape(family)}(?:\.[\w.]+)? import (\w+)\nsys\.exit\(\1\(\)\)"
+    return "python" in "".join(lines[:2]) and re.fullmatch(own, body) is not None
+
+
+def _family(name: str) -> str:
+    if name == "bash":
+        return name
+    return next((family for family, kin in _KIN.items() if re.fullmatch(kin, name)), name)
+
+
+def _is_kin(other: str, name: str) -> bool:
+    pattern = _KIN.get(_family(name), rf"[\w-]*{re.escape(name)}[\w.-]*|busybox|coreutils")
+    return re.fullmatch(pattern, other) is not None

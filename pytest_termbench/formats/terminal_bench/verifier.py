@@ -1,0 +1,76 @@
+"""Running `tests/test.sh`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_termbench.formats.terminal_bench.containers import OPEN_FOLDER
+from pytest_termbench.formats.terminal_bench.rewards import REWARD_FILES, REWARD_FOLDER, Reward, parse_reward
+from pytest_termbench.values.evidence import CommandResult
+from pytest_termbench.values.tree import ROOT, Entry, Tree
+from pytest_termbench.workspace.protocol import Workspace
+
+TESTS = "/tests"
+
+_WITNESS = "/logs/.witness"
+# By path and from bash, which also runs a script whose first line is no shebang.
+_COMMAND = f'TERMBENCH_BASH_ENV="${{BASH_ENV-}}" BASH_ENV={_WITNESS} {TESTS}/test.sh 217>&2 2>&1; exit'
+_OUTPUT_LIMIT = 256 * 1024
+_WRITES_NOTHING = re.compile(r"(?:exit|return|true|:|\[\[?|(?:builtin |__termbench_witness )?(?:echo|printf))(?: |$)")
+
+
+@dataclass(frozen=True)
+class VerifierRun:
+    result: CommandResult
+    folder: Tree
+    """What was in the reward folder when it ended."""
+
+    @property
+    def output(self) -> str:
+        return self.result.stdout.decode(errors="replace")
+
+    @property
+    def wrote_reward(self) -> bool:
+        return b"\0reward." in self.result.stderr
+
+    @property
+    def wrote_json(self) -> bool:
+        return b"\0reward.json" in self.result.stderr
+
+    @property
+    def last_word(self) -> Reward | None:
+        """The reward that the script was seen to write, if it ran nothing afterwards that could have changed it."""
+        if self.result.truncated and len(self.result.stderr) >= _OUTPUT_LIMIT // 2:
+            return None
+        for event in reversed(self.result.stderr.decode(errors="replace").split("\0")[1:]):
+            kind, _, text = event.partition(" ")
+            if kind in REWARD_FILES:
+                reward = parse_reward(kind, text)
+                return reward if reward.parts else None
+            if not _WRITES_NOTHING.match(text) or re.search(r"[>`]|[$<]\(", text):
+                break
+        return None
+
+
+@dataclass(frozen=True)
+class Verifier:
+    timeout: float
+    user: str | None
+    env: Mapping[str, str]
+
+    def run(self, workspace: Workspace) -> VerifierRun:
+        """`/tests` must be in place."""
+        witness = Entry.file(Path(__file__).with_name("witness.bash").read_bytes())
+        workspace.upload(_WITNESS, Tree({ROOT: witness}), user="root", replace=True)
+        fill_reward_folder(workspace, {})
+        result = self.command(workspace, _COMMAND)
+        return VerifierRun(result, workspace.download(REWARD_FOLDER, wanted=REWARD_FILES))
+
+    def command(self, workspace: Workspace, command: str) -> CommandResult:
+        user = self.user or workspace.image_user
+        return workspace.run(command, timeout=self.timeout, user=user, env=self.env, output_limit=_OUTPUT_LIMIT)
+
+
+def fill_reward_folder(workspace: Workspace, files: Mapping[str, Entry]) -> None:
+    workspace.upload(REWARD_FOLDER, Tree({ROOT: OPEN_FOLDER, **files}), user="root", replace=True)

@@ -1,0 +1,3 @@
+FROM termbench/debian:1
+WORKDIR /app
+COPY intervals.py .
