@@ -75,7 +75,7 @@ def fixture_folders(path: Path) -> list[Path]:
     if root != home:
         return [root]
     folders = (_resolved(root, name) for name in _named(path, "library" if path.name == PACK_FILE else "files"))
-    return [folder for folder in folders if root in folder.parents]
+    return [folder for folder in folders if root in folder.parents and os.path.isdir(folder)]
 
 
 def _fixtures_root(pack: Path, name: str) -> Path:

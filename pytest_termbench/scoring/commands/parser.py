@@ -44,7 +44,7 @@ class _Session:
         # A shell that is handed its commands adds none of its own.
         yield replace(command, counted=False) if text and command.program in (*SHELLS, "eval") else command
         if text:
-            yield from self.script(text, depth + 1)
+            yield from self.script(simple.as_received(text), depth + 1)
             files = _CAT.findall(text) if _CAT.fullmatch(text.strip()) else files
         started: list[Sequence[str]] = [*wrapped(command), *([name] for name in files)]
         for name, *args in started:
@@ -70,7 +70,7 @@ class _Session:
 def _input(simple: Simple, depth: int = 0) -> tuple[str | None, list[str]]:
     """What a command reads, where that is plain to see: a text, or files."""
     if simple.stdin_text is not None:
-        return simple.stdin_text, []
+        return simple.as_received(simple.stdin_text), []
     if simple.stdin_file is not None:
         return None, [simple.stdin_file]
     return _output(simple.upstream, depth + 1) if simple.upstream and depth < MAX_DEPTH else (None, [])
@@ -80,7 +80,7 @@ def _output(simple: Simple, depth: int = 0) -> tuple[str | None, list[str]]:
     if not simple.words:
         return None, []
     command = Command.of(simple.words)
-    operands = [word for word in command.args if not re.fullmatch(r"-\w*", word)]
+    operands = [simple.as_received(word) for word in command.args if not re.fullmatch(r"-\w*", word)]
     if command.program == "echo":
         return unescape(" ".join(operands)), []
     if command.program == "printf":

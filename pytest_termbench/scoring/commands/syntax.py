@@ -13,9 +13,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-# The grammar's C scanner is safe on ASCII alone. Byte for byte, so that offsets still fit the real text.
 _TO_ASCII = bytes(byte if byte in (9, 10) or 32 <= byte < 127 else ord("x") for byte in range(256))
+_VARIABLE = re.compile(rb"""\$[\w#@?*!$]|\$\{[^\s{}()`'"\\;|&<>]*\}""")
+_BACKQUOTED = re.compile(r"\\.|`((?:\\.|[^`\\])*)`", re.DOTALL)
 _HEREDOC = re.compile(r"""(?<!<)<<(?!<)(-?)[ \t]*(?:'([^'\n]+)'|"([^"\n]+)"|(\\?[A-Za-z_][\w.-]*))""")
+_REPAIR_BYTES = 100_000
+"""How much may be parsed again to mend one script's tree."""
+_SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _CHAINS = ("list", "pipeline", "negated_command", "redirected_statement")
 
 
@@ -29,6 +33,14 @@ class Simple:
     stdout_file: str | None = None
     upstream: Simple | None = field(default=None, repr=False)
     """The stage before it in a pipeline."""
+    substitutions: list[str] = field(default_factory=list)
+    """Those in its words and its input, which are replaced before it sees them."""
+
+    def as_received(self, text: str) -> str:
+        """A piece of its words or input without the substitutions, whose commands are listed on their own."""
+        for written in self.substitutions:
+            text = text.replace(written, "$_").replace(_unquoted(written), "$_")
+        return text
 
 
 def simple_commands(script: str) -> list[Simple]:
@@ -51,8 +63,47 @@ def _language() -> Language:
 def _parse(script: str) -> tuple[bytes, Node]:
     from tree_sitter import Parser
 
+    parser = Parser(_language())
     source = script.encode(errors="replace") + b"\n"
-    return source, Parser(_language()).parse(source.translate(_TO_ASCII)).root_node
+    root = parser.parse(_masked(source)).root_node
+    for _ in range(_REPAIR_BYTES // len(source)):
+        if not (ends := sorted(_missed_ends(root, source))):
+            break
+        source = b";".join(source[start:end] for start, end in pairwise([0, *ends, len(source)]))
+        root = parser.parse(_masked(source)).root_node
+    return source, root
+
+
+def _masked(source: bytes) -> bytes:
+    """Turn what cannot hold a command, and trips the grammar, into letters: variables, and all that is not ASCII.
+
+    Byte for byte, so that offsets still fit the real text.
+    """
+    return _VARIABLE.sub(lambda match: b"x" * len(match[0]), source.translate(_TO_ASCII))
+
+
+def _missed_ends(root: Node, source: bytes) -> Iterator[int]:
+    """Where the grammar ran a command on into the next line, as it can after a pipeline of three stages."""
+    for node in _walk(root):
+        if node.type in ("command", "file_redirect", "redirected_statement"):
+            parts = [child for child in node.children if child.type != "comment"]
+            for left, right in pairwise(parts):
+                gap = source[
+                    left.end_byte : right.start_byte + (source[right.start_byte : right.end_byte][:1] == b"\n")
+                ]
+                if b"\n" in gap.replace(b"\\\n", b""):
+                    yield left.end_byte
+                    # What follows was misread, and may be a here-document or a keyword.
+                    break
+
+
+def _walk(root: Node, not_into: tuple[str, ...] = ()) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        if node.type not in not_into:
+            pending.extend(reversed(node.named_children))
 
 
 def _lift_heredocs(script: str) -> str:
@@ -84,16 +135,15 @@ class _Reader:
 
     def read(self, root: Node) -> list[Simple]:
         order = []
-        pending = [root]
-        while pending:
-            node = pending.pop()
+        for node in _walk(root):
             if node.type in ("command", "test_command"):
                 order.append(self._simple(node))
             if node.type in ("command", "redirected_statement"):
                 self._redirect(node)
             elif node.type == "pipeline":
                 self._connect(node)
-            pending.extend(reversed(node.named_children))
+            elif node.type == "heredoc_redirect":
+                order += self._backquoted(node)
         return [simple for simple in order if simple.words and simple.words[0]]
 
     def _simple(self, node: Node) -> Simple:
@@ -103,8 +153,11 @@ class _Reader:
             else:
                 parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
                 words = [self._word(part) for part in parts]
-            self._found[node.id] = Simple(words)
+            self._found[node.id] = Simple(words, substitutions=self._substitutions(node))
         return self._found[node.id]
+
+    def _substitutions(self, node: Node) -> list[str]:
+        return [self._text(found) for found in _walk(node, _SUBSTITUTIONS) if found.type in _SUBSTITUTIONS]
 
     def _end(self, node: Node | None, index: int) -> Simple | None:
         """The first (0) or last (-1) command of a chain."""
@@ -142,8 +195,17 @@ class _Reader:
         for child in redirect.named_children:
             if child.type == "heredoc_body":
                 simple.stdin_text = self._text(child)
+                simple.substitutions += self._substitutions(child)
             elif child.type == "pipeline" and (reader := self._end(child, 0)):
                 reader.upstream = simple
+
+    def _backquoted(self, redirect: Node) -> list[Simple]:
+        """The grammar finds `$(...)` in a here-document, but not backquotes."""
+        parts = {child.type: self._text(child) for child in redirect.named_children}
+        if set(parts.get("heredoc_start", "")) & set("'\"\\"):
+            return []
+        scripts = filter(None, _BACKQUOTED.findall(parts.get("heredoc_body", "")))
+        return [simple for script in scripts for simple in simple_commands(script)]
 
     def _file(self, simple: Simple, redirect: Node) -> None:
         words = [self._word(word) for word in redirect.children_by_field_name("destination")]
@@ -167,8 +229,13 @@ class _Reader:
         if node.type == "ansi_c_string":
             return unescape(text[2:-1])
         if node.type == "string":
-            return re.sub(r'\\([$`"\\])|\\\n', r"\1", text[1:-1])
+            return _unquoted(text[1:-1])
         return re.sub(r"\\(.)|\\\n", r"\1", text) if node.type == "word" else text
+
+
+def _unquoted(text: str) -> str:
+    """The inside of double quotes."""
+    return re.sub(r'\\([$`"\\])|\\\n', r"\1", text)
 
 
 def unescape(text: str) -> str:

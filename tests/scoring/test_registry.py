@@ -1,0 +1,68 @@
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from pytest_termbench.scoring import checks
+from pytest_termbench.values.errors import InputError
+
+NEW_CHECK = """
+from typing import ClassVar
+from pytest_termbench.scoring.check import Check, Finding
+
+class Count(Check):
+    kind: ClassVar[str] = "count"
+    count: int
+
+    def judge(self, evidence):
+        if len(evidence.after.entries) != self.count:
+            yield Finding("another count")
+"""
+USE = """
+from pathlib import Path
+from pytest_termbench.formats.scenarios.authoring import json_schema
+from pytest_termbench.formats.scenarios.format import ScenarioFormat
+from pytest_termbench.scoring import checks
+from pytest_termbench.values.attempt import Attempt
+from pytest_termbench.values.evidence import Evidence
+{prepare}
+(task,) = ScenarioFormat().load(Path("a.scenario.yaml"))
+print(task.grade(Evidence(prompt="", attempt=Attempt(verdict="done"))).misses[0].message)
+print(checks.count(2).count, "Count" in json_schema("scenario")["$defs"])
+"""
+
+
+@pytest.mark.parametrize("way", ["module", "entry point"])
+def test_a_new_check_is_one_file(way, tmp_path):
+    (tmp_path / "count.py").write_text(NEW_CHECK)
+    (tmp_path / "a.scenario.yaml").write_text("prompt: x\ncorrectness: {count: 3}\n")
+    if way == "entry point":
+        info = tmp_path / "counting-1.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text("Name: counting\nVersion: 1\n")
+        (info / "entry_points.txt").write_text("[termbench.checks]\ncount = count:Count\n")
+    script = textwrap.dedent(USE).format(prepare="checks.__path__.append('.')" if way == "module" else "")
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout == "another count\n2 True\n", result.stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: checks.file("a", txt="x"), "checks.file: txt: unknown key; did you mean 'text'?"),
+        (lambda: checks.file("a", mode=644), "write 0o644"),
+        (lambda: checks.file("/etc/passwd"), "must be a relative path"),
+        (lambda: checks.absent(), "needs at least one item"),
+        (lambda: checks.budget(full=8, half=4), "cannot be below `full`"),
+    ],
+)
+def test_a_wrong_call_is_explained(call, message):
+    with pytest.raises(InputError) as raised:
+        call()
+    assert message in str(raised.value)
+
+
+def test_an_unknown_function_gets_a_suggestion():
+    with pytest.raises(AttributeError, match="did you mean 'only_changes'"):
+        checks.only_change("a")
