@@ -9,6 +9,16 @@ from pytest_termbench.values.tree import Entry, Tree
 from pytest_termbench.workspace.spec import MIB, Limits
 from tests.support.workspaces import LONG, commands, echo, out, serving, shell
 
+FORKS = b"""
+import os, time
+for count in range(200):
+    try:
+        os.fork() or time.sleep(600)
+    except OSError:
+        break
+print(count)
+"""
+
 
 def test_the_environment_is_the_same_everywhere(workspace):
     assert set(out(workspace, "env -u _ -u SHLVL").splitlines()) == {
@@ -106,8 +116,7 @@ def test_caps_hold_and_the_workspace_outlives_them(start):
     hog = "import time\nkept = [b'x' * 2**20 for _ in range(400)]\ntime.sleep(30)"
     assert workspace.run("python", stdin=hog.encode(), timeout=LONG).exit_code == 137
 
-    forks = "import os, time\nfor n in range(200):\n    try: os.fork() or time.sleep(600)\n    except OSError: break\nprint(n)"
-    assert 16 < int(out(workspace, "python", stdin=forks.encode())) < 32
+    assert 16 < int(out(workspace, "python", stdin=FORKS)) < 32
     workspace.stop_agent(keep_services=False)
     assert commands(workspace) == []
 

@@ -26,7 +26,7 @@ class DockerBackend:
         return self._connection.get("engine", self._connect)
 
     def check(self) -> None:
-        self.containers.engine.ensure_alive()
+        self._connection.get("engine", self._connect)
 
     def start(self, spec: WorkspaceSpec) -> Workspace:
         containers = self.containers

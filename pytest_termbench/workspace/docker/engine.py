@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import docker
 from docker.errors import APIError, DockerException, NotFound
 from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import Reaper
@@ -34,10 +35,9 @@ class Engine:
     def __init__(self, variables: dict[str, str]) -> None:
         self.host = variables["DOCKER_HOST"]
         bridge = SshBridge(self.host) if self.host.startswith("ssh://") else None
+        self._variables = {"DOCKER_HOST": bridge.url} if bridge else variables
         try:
-            self.client = DockerClient(
-                environment={"DOCKER_HOST": bridge.url} if bridge else variables, timeout=_CALL_SECONDS
-            )
+            self.client = DockerClient(environment=self._variables, timeout=_CALL_SECONDS)
             self.api: Any = self.client.client.api
             version = self.api.version()
         except ENGINE_ERRORS as error:
@@ -65,8 +65,11 @@ class Engine:
             Reaper.get_instance()
 
     def ensure_alive(self) -> None:
+        """Asks on a new connection, because an engine that is shutting down still answers on old ones."""
         try:
-            self.api.ping()
+            fresh = docker.from_env(environment=self._variables, version=self.api.api_version, timeout=_CALL_SECONDS)
+            with contextlib.closing(fresh):
+                fresh.ping()
         except ENGINE_ERRORS as error:
             message = (
                 f"the container engine at {self.host} has stopped answering. Start it again, then use --bench-resume"

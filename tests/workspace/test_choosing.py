@@ -1,0 +1,130 @@
+"""Finding an engine, choosing a back end, the doctor and the prompt."""
+
+import contextlib
+import hashlib
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from pytest_termbench.values.errors import AttemptError, InputError
+from pytest_termbench.workspace.docker.address import find_engine
+from pytest_termbench.workspace.doctor import diagnose
+from pytest_termbench.workspace.interactive import interact
+from pytest_termbench.workspace.local import backend as local_backend
+from pytest_termbench.workspace.registry import create_backend
+from pytest_termbench.workspace.spec import WorkspaceSpec
+from tests.support.workspaces import backend_at, echo, engine_socket, out, serving
+
+
+@pytest.fixture
+def no_engine(monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", "unix:///nonexistent/docker.sock")
+
+
+def put_on_path(tmp_path, monkeypatch, name, script):
+    (tmp_path / name).write_text(script)
+    (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+
+def test_auto_prefers_an_engine(docker):
+    assert create_backend("auto", print).name == "docker"
+
+
+def test_without_an_engine_auto_is_local_and_imports_no_client(local, no_engine):
+    script = """
+import sys
+from pytest_termbench.workspace.registry import create_backend
+print(create_backend("auto", print).name, {"docker", "testcontainers", "requests"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "local set()\n"
+
+
+def test_with_neither_one_message_gives_both_remedies(no_engine, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(AttemptError, match=r"(?s)/nonexistent/docker.sock.*Start Docker.*install bubblewrap") as raised:
+        create_backend("auto", print)
+    assert raised.value.fatal
+    assert [(each.subject, each.ok) for each in diagnose(print)] == [
+        ("engine", False),
+        ("sandbox", False),
+        ("image", False),
+    ]
+
+
+def test_apparmor_s_restriction_is_named(local, monkeypatch, tmp_path):
+    (switch := tmp_path / "apparmor_restrict_unprivileged_userns").write_text("1\n")
+    monkeypatch.setattr(local_backend, "_APPARMOR_SWITCH", switch)
+    monkeypatch.setattr(
+        local_backend.Bubblewrap, "command", lambda *_: ["sh", "-c", "echo 'uid map: denied' >&2; false"]
+    )
+    with pytest.raises(AttemptError, match=r"uid map: denied.*sysctl kernel.apparmor_restrict_unprivileged_userns=0"):
+        create_backend("local", print)
+
+
+def test_a_mistyped_back_end_gets_a_suggestion():
+    with pytest.raises(InputError, match="did you mean 'docker'"):
+        create_backend("dokcer", print)
+
+
+def test_a_server_that_is_no_engine_is_no_engine(monkeypatch):
+    with serving(lambda connection: connection.sendall(b"SSH-2.0\r\n")) as port:
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{port}")
+        with pytest.raises(AttemptError, match=f"no container engine answers at tcp://127.0.0.1:{port}"):
+            create_backend("docker", print)
+
+
+def test_the_current_context_is_followed_unless_docker_host_is_set(monkeypatch, tmp_path):
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    (tmp_path / "config.json").write_text('{"currentContext": "desktop-linux"}')
+    (folder := tmp_path / "contexts/meta" / hashlib.sha256(b"desktop-linux").hexdigest()).mkdir(parents=True)
+    with serving(echo) as port:
+        (folder / "meta.json").write_text(json.dumps({"Endpoints": {"docker": {"Host": f"tcp://127.0.0.1:{port}"}}}))
+        assert find_engine() == {"DOCKER_HOST": f"tcp://127.0.0.1:{port}"}
+        monkeypatch.setenv("DOCKER_HOST", "ftp://engine")
+        with pytest.raises(AttemptError, match="Correct DOCKER_HOST"):
+            find_engine()
+
+
+STAND_IN_SSH = """#!{python} -IS
+import os, socket, sys, threading
+assert sys.argv[-7:] == ["-l", "me", "-p", "2222", "--", "engine.invalid", "docker system dial-stdio"]
+engine = socket.socket(socket.AF_UNIX)
+engine.connect({path!r})
+def forward():
+    while data := os.read(0, 65536):
+        engine.sendall(data)
+    engine.shutdown(socket.SHUT_WR)
+threading.Thread(target=forward, daemon=True).start()
+while data := engine.recv(65536):
+    sys.stdout.buffer.write(data)
+    sys.stdout.flush()
+"""
+
+
+@pytest.mark.heavy
+def test_an_engine_is_reached_through_the_ssh_command(docker, monkeypatch, tmp_path):
+    put_on_path(tmp_path, monkeypatch, "ssh", STAND_IN_SSH.format(python=sys.executable, path=engine_socket(docker)))
+    with backend_at("ssh://me@engine.invalid:2222") as backend:
+        assert out(backend.start(WorkspaceSpec()), "wc -c", stdin=bytes(1 << 20)) == str(1 << 20)
+
+
+def test_the_doctor_tries_a_real_workspace(local, no_engine):
+    engine, sandbox, image = diagnose(print)
+    assert (engine.ok, sandbox.ok, image.ok) == (False, True, True)
+    assert "Start Docker" in engine.detail
+    assert "runs on the local back end" in image.detail
+
+
+def test_the_prompt_runs_lines_in_one_shell_and_passes_on_no_escape(local, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("cd /tmp\n\npwd \\\n -P\nprintf '\\e[2J'; false\nexit\necho late\n"))
+    with contextlib.closing(local.start(WorkspaceSpec())) as workspace:
+        interact(workspace)
+    shown = capsys.readouterr().out.replace("workspace$ ", "")
+    assert shown.splitlines()[-3:] == ["> /tmp", "\\x1b[2J", "[exit status 1]"]
