@@ -57,6 +57,8 @@ def _of_agent(agent: str, models: list[dict[str, str]], options: Mapping[str, An
         return model if agent == "model" else agent if len(models) < 2 else f"{agent}+{model}"
 
     shared = shared_fields(options)
+    if agent == "model" and len(options.get("agent", ())) > 1:
+        shared.pop("agent_options", None)  # They are the other agents'.
     return [build(Variant, shared | own, name=name(own.get("model")), agent=agent) for own in models or [{}]]
 
 

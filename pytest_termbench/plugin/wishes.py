@@ -6,7 +6,6 @@ from typing import Any
 
 import pytest
 
-from pytest_termbench.agents.registry import NEED_NO_MODEL
 from pytest_termbench.plugin import options as declared
 from pytest_termbench.plugin.arguments import TAKEN_SHORT_FLAGS, typed_values
 from pytest_termbench.plugin.parsing import build, flag, interpret
@@ -55,7 +54,6 @@ def read_wishes(config: pytest.Config) -> Wishes:
             caps=build(Caps, options),
             gate=build(Gate, options),
         )
-    _refuse_unpriced_cost_cap(settings)
     if "upload" in options:
         from pytest_termbench.reporting.upload import check_upload
 
@@ -106,12 +104,3 @@ def _pytest_selection(config: pytest.Config) -> dict[str, Any]:
         "markers": config.option.markexpr,
         "keywords": config.option.keyword,
     }
-
-
-def _refuse_unpriced_cost_cap(settings: Settings) -> None:
-    for variant in settings.variants:
-        if settings.caps.max_cost and variant.price is None and variant.agent not in NEED_NO_MODEL:
-            raise InputError(
-                f"--bench-max-cost cannot hold, as the price of {variant.model or variant.name} is not known; "
-                "add --bench-price=IN,OUT in dollars per million tokens, or use --bench-max-total-tokens"
-            )

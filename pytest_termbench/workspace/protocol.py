@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from pytest_termbench.values.evidence import CommandResult
 from pytest_termbench.values.tree import Tree
-from pytest_termbench.workspace.process import Process
+from pytest_termbench.workspace.process import Process, Stamp
 from pytest_termbench.workspace.spec import WorkspaceSpec
 
 OnOutput = Callable[[Literal["stdout", "stderr"], bytes], None]
@@ -58,7 +58,7 @@ class Workspace(Protocol):
         With `contents`, files come with their bytes while the bounds allow, the `wanted` paths first.
         """
 
-    def survey(self, patterns: Sequence[str]) -> Mapping[str, str]:
+    def survey(self, patterns: Sequence[str]) -> Mapping[str, Stamp]:
         """By path, a stamp that changes whenever the file does. Patterns are absolute; `*` is the only wildcard."""
 
     def processes(self) -> Sequence[Process]:

@@ -25,6 +25,16 @@ def test_a_cap_stops_the_run_across_workers_and_it_can_be_resumed(project, cap):
     assert (resumed.ret, len(server.requests)) == (0, 8)
 
 
+def test_a_cost_cap_on_a_model_with_no_known_price_is_refused(project):
+    project.pack("a")
+
+    with ScriptedServer(right) as server:
+        result = project.run(*model(server), "--bench-max-cost=5")
+
+    assert (result.ret, server.requests) == (pytest.ExitCode.USAGE_ERROR, [])
+    result.stderr.fnmatch_lines(["*--bench-price*"])
+
+
 def test_requests_in_flight_are_capped_across_workers(project):
     project.pack(*"abcdef")
     busy, overlaps = threading.Lock(), []

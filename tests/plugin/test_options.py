@@ -55,7 +55,6 @@ def test_values_are_read_as_people_type_them(settings):
         (["--bench-shard=3/2"], "--bench-shard: must be I/N"),
         (["--model="], "is a variable unset"),
         (["--model=m", "--bench-extra-body=[1]"], "--bench-extra-body: must be an object"),
-        (["--model=m", "--bench-max-cost=5"], "the price of m is not known"),
         (["--model=m", "--verify-canonical"], "cannot be given with --bench-model"),
         (["--agent=model"], "needs a model"),
         (["--agent=replay"], "--bench-replay"),

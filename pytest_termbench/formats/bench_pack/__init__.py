@@ -1,0 +1,1 @@
+"""BenchLocal Bench Packs: the pack's own verifier seeds, asks the model, executes and grades."""
