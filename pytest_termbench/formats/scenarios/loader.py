@@ -29,6 +29,24 @@ S = TypeVar("S", bound=Schema)
 
 def load_model(model: type[S], path: Path) -> tuple[S, Located]:
     """The file as a model, and as the mapping that knows its keys' lines."""
+    try:
+        return _validated(model, path)
+    except InputError as error:
+        hint = _pasting_error(path)
+        raise InputError(f"{hint}\n{error}" if hint else str(error)) from None
+
+
+def _pasting_error(path: Path) -> InputError | None:
+    """What a copy from a web page or a chat brings along. YAML's own complaint would point elsewhere."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.startswith("```"):
+            return InputError.at(path, number, None, "a Markdown fence is not YAML; delete this line")
+        if re.match(r" *(-|[\w -]+:)?\xa0", line):
+            return InputError.at(path, number, None, "has a no-break space (U+00A0) where YAML needs a plain one")
+    return None
+
+
+def _validated(model: type[S], path: Path) -> tuple[S, Located]:
     data = load_yaml(path)
     for key in [key for key in data if key.startswith("x-")]:
         del data[key]
@@ -47,7 +65,7 @@ def load_yaml(path: Path) -> Located:
     if _PADDED_BLOCK.search(text):
         text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
     try:
-        return _Builder(path, yaml.parse(text, _LOADER)).document()
+        return _Builder(path, iter(_LOADER(text).get_event, None)).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
     except yaml.reader.ReaderError as error:

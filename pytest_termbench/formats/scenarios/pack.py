@@ -33,7 +33,7 @@ class Pack:
         self._listings: dict[str, Entries] = {}
         key = "fixtures"
         try:
-            self.root = _fixtures_root(folder, self.file.fixtures)
+            self.root = _fixtures_root(_resolved(folder, "."), self.file.fixtures)
             key = "library"
             self.library = fixtures.read_library(self.folder(self.file.library)) if self.file.library else {}
         except FixtureError as error:
@@ -66,20 +66,24 @@ def pack_folder(scenario: Path) -> Path:
 
 def fixture_folders(path: Path) -> list[Path]:
     """The folders that a `pack.yaml` or a scenario file names. Even a broken file tells what it can."""
-    path = path.absolute()
-    home = _resolved(pack_folder(path), ".")
+    names = _named(path, "library" if path.name == PACK_FILE else "files")
+    if not names and path.name != PACK_FILE:
+        return []
+    home = _resolved(pack_folder(path.absolute()), ".")
     try:
         root = _fixtures_root(home, next(iter(_named(home / PACK_FILE, "fixtures")), "."))
     except FixtureError:
         root = home
     if root != home:
         return [root]
-    folders = (_resolved(root, name) for name in _named(path, "library" if path.name == PACK_FILE else "files"))
+    folders = (_resolved(root, name) for name in names)
     return [folder for folder in folders if root in folder.parents and os.path.isdir(folder)]
 
 
 def _fixtures_root(pack: Path, name: str) -> Path:
-    pack = _resolved(pack, ".")
+    """`pack` has no link in its path."""
+    if name == ".":
+        return pack
     root = _resolved(pack, name)
     if not any(map(root.is_relative_to, (pack, pack.parent / "fixtures", pack.parent.parent / "fixtures"))):
         raise FixtureError(f"{name} leaves the pack; keep it inside, or under ../fixtures or ../../fixtures")
@@ -99,7 +103,9 @@ def _named(path: Path, key: str) -> list[str]:
     except InputError:
         text = _any_text(path)
     # Most files need no parsing for this, and a scenario is parsed again when it is collected.
-    if key not in text:
+    if not re.search(rf"{key}[\"']?\s*:", text) or re.search(
+        rf"^{key}: *(\{{|\n +[\w./][\w./-]*:\s)", text, re.MULTILINE
+    ):
         return []
     if simple := re.search(rf"^{key}: +([\w./-]+) *$", text, re.MULTILINE):
         return [simple[1]]

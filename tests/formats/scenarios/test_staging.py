@@ -72,8 +72,12 @@ def test_fixtures_have_fixed_modes_and_times(tmp_path, local):
     entries = play(scenario(tmp_path, MINIMAL + files), local, [])[0].before.entries
     found = {path: (entry.mode, entry.data or entry.target) for path, entry in entries.items() if path != "."}
     assert found == {
-        "a": (0o644, b"\r\n"), "b": (0o644, b"new"), "l": (0o777, "a"),
-        "d": (0o755, None), "d/run": (0o755, None), "e": (0o700, None),
+        "a": (0o644, b"\r\n"),
+        "b": (0o644, b"new"),
+        "l": (0o777, "a"),
+        "d": (0o755, None),
+        "d/run": (0o755, None),
+        "e": (0o700, None),
     }
     assert {entries[path].mtime_ns for path in ("a", "b", "d", "d/run")} == {MTIME_NS}
 
