@@ -201,3 +201,10 @@ def test_local_refuses_by_name_what_needs_an_engine(local, start_on, spec, words
     with pytest.raises(AttemptError, match=f"{words}.*--bench-workspace=docker") as raised:
         start_on(local, **spec)
     assert (raised.value.stop_reason, raised.value.fatal) == (Stop.UNSUPPORTED, False)
+
+
+def test_a_layer_of_files_leaves_the_root_under_it_as_it_was(local, start_on, tmp_path):
+    (tmp_path / "jq").write_text("echo replaced")
+    (tmp_path / "jq").chmod(0o755)
+    assert out(start_on(local, layers=(Layer("jq", (("/usr/bin/jq", tmp_path / "jq"),)),)), "jq") == "replaced"
+    assert out(start_on(local), "jq -n 7") == "7"

@@ -161,9 +161,8 @@ class Images:
     def _import(self, tag: str) -> None:
         tar = debian.root_tar((), self._say)
         self._say("importing the Debian root into the engine, once")
-        repository, version = tag.split(":")
         changes = [f"ENV PATH={PATH}", 'CMD ["bash"]']
-        answer = self._engine.api.import_image_from_file(str(tar), repository, version, changes=changes)
+        answer = self._engine.api.import_image_from_file(str(tar), tag, changes=changes)
         if not self.find(tag):
             message = f"the engine could not import {tar}: {answer.strip()[-300:]}. Make room, or remove that file"
             raise AttemptError(Stop.IMAGE_FAILED, message)

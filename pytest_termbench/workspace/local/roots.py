@@ -17,6 +17,7 @@ from pytest_termbench.workspace.supervised import PATH, RUNTIME
 # With one uid in the sandbox, apt cannot change to its own user, nor tar to a file's owner.
 _LAYER_START = """
 tar -x --no-same-owner --keep-directory-symlink -C / || exit
+[ "$0" ] || exit 0
 echo 'APT::Sandbox::User "root";' > /etc/apt/apt.conf.d/00single-user
 exec bash -c "$0" </dev/null
 """
@@ -60,7 +61,9 @@ class Roots:
 
     def _add_layer(self, base: Path, layer: Layer, draft: Path) -> None:
         self._say(f"building the layer {layer.name}, once")
-        _run(f"copying the root for the layer {layer.name!r}", ["cp", "-a", "--reflink=auto", base, draft])
+        # tar replaces files, so it can share them with the base. A script might change one in place.
+        manner = "--reflink=auto" if layer.script else "--link"
+        _run(f"copying the root for the layer {layer.name!r}", ["cp", "-a", manner, base, draft])
         with tempfile.TemporaryFile(dir=folder()) as files:
             with tarfile.open(fileobj=files, mode="w") as archive:
                 for target, source in layer.files:
@@ -73,7 +76,7 @@ class Roots:
                 *("bash", "-c", _LAYER_START, layer.script),
                 network=True,
             )
-            self._run_writing(f"the layer {layer.name!r}", command, draft, files)
+            self._run_writing(f"the layer {layer.name!r}", command, draft, files, folders_only=not layer.script)
 
     def _compile(self, root: Path, draft: Path) -> None:
         """With the root's Python, which need not be the host's version."""
@@ -85,13 +88,19 @@ class Roots:
         self._run_writing("compiling the supervisor", command, draft)
         _run("compiling the supervisor", ["chmod", "-R", "a+rX", draft])
 
-    def _run_writing(self, task: str, command: list[str], draft: Path, stdin: IO[bytes] | None = None) -> None:
+    def _run_writing(
+        self, task: str, command: list[str], draft: Path, stdin: IO[bytes] | None = None, *, folders_only: bool = False
+    ) -> None:
         """Lend `draft` to the sandbox's user for the length of a command."""
         if self._bubblewrap.as_root:
-            _run(task, ["chown", "-hR", f"{NOBODY}:{NOBODY}", draft])
+            _run(task, ["find", draft, *(["-type", "d"] if folders_only else []), *_chown(NOBODY)])
         _run(task, [*command], stdin)
         if self._bubblewrap.as_root:
-            _run(task, ["chown", "-hR", "0:0", draft])
+            _run(task, ["find", draft, "!", "-user", "0", *_chown(0)])
+
+
+def _chown(owner: int) -> list[str]:
+    return ["-exec", "chown", "-h", f"{owner}:{owner}", "{}", "+"]
 
 
 def _is_whole(root: Path) -> bool:
