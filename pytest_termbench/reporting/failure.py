@@ -28,8 +28,10 @@ def explain(record: Record, transcript: Transcript, source: tuple[Path, int] | N
         sections.append(_section("What was run", _calls(attempt.calls)))
     elif record.status != "error" and attempt.style != "untraced":
         sections.append("Nothing was run.")
-    verdict = f"verdict: {attempt.verdict or 'none'}"
-    sections.append(_section(f"Last reply ({verdict})", _clip(attempt.final_message, 10)))
+    # A well-formed one-shot reply is the script that was just shown.
+    if attempt.style != "script" or not attempt.calls or attempt.slips or attempt.verdict != "done":
+        title = f"Last reply (verdict: {attempt.verdict or 'none'})"
+        sections.append(_section(title, _clip(attempt.final_message, 10)))
     sections.append(_section("What changed", _clip(transcript.diff, 20)))
     for name, text in list(transcript.logs.items())[:_MOST_LOGS]:
         sections.append(_section(f"Log: {one_line(name, 60)}", _clip(text, 20)))

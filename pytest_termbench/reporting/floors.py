@@ -1,6 +1,6 @@
 """The gate's conditions on a run by itself: least scores, and scenarios that must pass."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -81,29 +81,35 @@ def parse_floor(text: str, plan: Plan) -> list[Floor]:
         least = Fraction(-1)
     if not 0 <= least <= 100:
         raise InputError(f"{option}: give a score from 0 to 100, as in 80 or NAME=70")
-    everything = _keys(plan.scenarios)
-    if not name or not everything:
-        return [Floor("score", least, "score", everything)]
+    if not name or not plan.scenarios:
+        return [Floor("score", least, "score", _keys(plan.scenarios))]
 
-    floors = [Floor(axis, least, axis, everything) for axis in AXES if matches(name, axis)]
-    if floors and 0 < least <= 2:
-        raise InputError(
-            f"{option}: an axis's floor is a percentage of its top level; write {name}={float(least * 50):g}"
-        )
-    for category in dict.fromkeys(each.category for each in plan.scenarios):
-        members = _keys([each for each in plan.scenarios if each.category == category])
-        titles = [pack.categories.get(category, Category()).title for pack in plan.packs]
-        if any(matches(name, word) for word in (category, *titles) if word):
-            floors.append(Floor(f"category {category}", least, "score", members))
-    for pack in sorted({each.pack for each in plan.scenarios if matches(name, each.pack)}):
-        floors.append(Floor("score", least, "score", frozenset(key for key in everything if key[0] == pack)))
-    floors = floors or [
-        Floor(each.id, least, "score", _keys([each])) for each in plan.scenarios if matches(name, each.id)
+    if name.casefold() in AXES and 0 < least <= 2:
+        better = f"{name}={float(least * 50):g}"
+        raise InputError(f"{option}: an axis's floor is a percentage of its top level; write {better}")
+    scenarios = [each for each in plan.scenarios if matches(name, each.id)]
+    floors = list(_group_floors(name, least, plan)) or [
+        Floor(one.id, least, "score", _keys([one])) for one in scenarios
     ]
     if not floors:
         known = {*AXES, *(each.category for each in plan.scenarios)}
         raise InputError(f"{option}: this run has no axis, category or scenario {name!r}; {suggestion(name, known)}")
     return floors
+
+
+def _group_floors(name: str, least: Fraction, plan: Plan) -> Iterator[Floor]:
+    """Only case is forgiven here: a glob means scenarios, and the scenario `cli-40` is not the pack `cli40`."""
+    name = name.casefold()
+    yield from (Floor(axis, least, axis, _keys(plan.scenarios)) for axis in AXES if axis == name)
+    for pack in plan.packs:
+        own = [each for each in plan.scenarios if each.pack == pack.name]
+        if name == pack.name.casefold():
+            yield Floor("score", least, "score", _keys(own))
+        for category in dict.fromkeys(each.category for each in own):
+            title = pack.categories.get(category, Category()).title
+            if name in (category.casefold(), title.casefold()):
+                members = _keys([each for each in own if each.category == category])
+                yield Floor(f"category {category}" + (f" ({title})" if title else ""), least, "score", members)
 
 
 def parse_must_pass(pattern: str, plan: Plan) -> MustPass:
@@ -114,5 +120,5 @@ def parse_must_pass(pattern: str, plan: Plan) -> MustPass:
     return MustPass(members[0].id if len(members) == 1 else pattern, _keys(members))
 
 
-def _keys(scenarios: list[ScenarioInfo] | tuple[ScenarioInfo, ...]) -> frozenset[tuple[str, str]]:
+def _keys(scenarios: Iterable[ScenarioInfo]) -> frozenset[tuple[str, str]]:
     return frozenset((each.pack, each.id) for each in scenarios)

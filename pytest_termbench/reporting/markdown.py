@@ -43,7 +43,7 @@ def escape(text: str) -> str:
 
 def _gate(gate: GateResult) -> list[str]:
     reasons = [f"- **{reason.decision}**: {escape(reason.text)}" for reason in gate.reasons[: _MOST_ROWS * 4]]
-    blocks = [f"### {wording.gate_heading(gate)}", "\n".join(reasons)]
+    blocks = [f"### Gate {gate.decision}", "\n".join(reasons)]
     for comparison in gate.comparisons:
         if notes := wording.movements(comparison, _MOST_ROWS):
             blocks += [f"Since the baseline, {escape(f'{comparison.variant} on {comparison.pack}')}:", _bullets(notes)]

@@ -55,7 +55,7 @@ def _categories(result: Result) -> list[Line]:
 def _bar(score: float | None) -> str:
     if score is None:
         return ""
-    filled = round(score / 100 * _BAR)
+    filled = min(round(score / 100 * _BAR), _BAR - (score < 100))  # Only a full score fills the bar.
     return "█" * filled + "░" * (_BAR - filled)
 
 
@@ -73,7 +73,7 @@ def _gate(gate: GateResult) -> list[Line]:
         if notes := wording.movements(comparison):
             lines += wrapped(f"{comparison.variant} on {comparison.pack}, since the baseline", "bold")
             lines += [*(line for note in notes for line in wrapped(note, first="  ", rest="    ")), Line()]
-    lines.append(Line(wording.gate_heading(gate), _TONES[gate.decision]))
+    lines.append(Line(f"Gate {gate.decision}", _TONES[gate.decision]))
     for reason in gate.reasons:
         lines += wrapped(reason.text, _TONES[reason.decision], first=f"  {reason.decision:<11}")
     return lines

@@ -84,6 +84,8 @@ def show_comparison(before: Summary, after: Summary, *, compare_open_book: bool)
         raise InputError(
             f"the runs share no pack: A has {listing(list(before.packs))} and B {listing(list(after.packs))}"
         )
+    paired = [earlier for earlier, _ in pairs]
+    notes += [f"{each.variant} on {each.pack} is only in A." for each in before.results if each not in paired]
     lines = []
     for earlier, later in pairs:
         if earlier is None:

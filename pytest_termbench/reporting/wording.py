@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from pytest_termbench.reporting.text import count, listing, one_line
-from pytest_termbench.values.summary import Comparison, Effort, GateResult, Interval, Result, Summary
+from pytest_termbench.values.summary import Comparison, Effort, Interval, Result, Summary
 
 OPEN_BOOK = "OPEN BOOK: the agent could see the grader's tests. Do not compare these scores with sealed ones."
 
@@ -111,10 +111,6 @@ def warnings(summary: Summary) -> list[str]:
         if variant.agent_setup
     ]
     return notes + [f"Incomplete: {problem}" for problem in summary.problems]
-
-
-def gate_heading(gate: GateResult) -> str:
-    return f"Gate {gate.decision}"
 
 
 def difference(comparison: Comparison) -> str:

@@ -49,6 +49,11 @@ def test_arithmetic_is_exact_and_a_near_miss_does_not_read_as_a_tie():
     assert said(decide({"A-1": 79.996}, fail_under=["80"])) == "v: score 79.996 is under the floor of 80"
 
 
+def test_a_glob_or_an_id_is_a_floor_for_scenarios_and_not_for_their_pack():
+    assert decide({"A-1": 100, "B-1": 60}, fail_under=["*=60"]).exit_code == 0
+    assert decide({"p-ack": 0, "B-1": 100}, fail_under=["p-ack=50"]).exit_code == 1
+
+
 def test_every_variant_must_reach_the_floor():
     gate = assess(runs.in_memory({"good": {"A-1": 100}, "bad": {"A-1": 0}}, gate=Gate(fail_under=["50"]))).gate
     assert [(reason.decision, reason.text.split(":")[0]) for reason in gate.reasons] == [

@@ -4,18 +4,20 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic_core import to_json
+
 from pytest_termbench.reporting.causes import Cause
 from pytest_termbench.reporting.run import Run
-from pytest_termbench.reporting.text import excerpt, visible
+from pytest_termbench.reporting.text import excerpt
+from pytest_termbench.values.attempt import Call, Step
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.record import Record, Transcript
 from pytest_termbench.values.trial import Key
 
-PAGE_BUDGET = 40_000_000
+PAGE_BUDGET = 24_000_000
 """Characters for all attempts together, which keeps the largest page quick to open."""
 
 _TEXT_LIMITS = (20_000, 4_000, 1_000, 300)
-_UNSAFE_IN_SCRIPT = str.maketrans({"<": "\\u003c", ">": "\\u003e"})
 
 
 def embedded_details(run: Run, keys: Sequence[Key], causes: Mapping[Key, Cause]) -> Iterator[str]:
@@ -33,26 +35,33 @@ def _details(run: Run, record: Record, cause: Cause | None) -> dict[str, Any]:
     except InputError as error:
         transcript = Transcript(logs={"No transcript": str(error)})
     attempt = transcript.attempt
-    steps = [step.model_dump(include={"source", "text", "reasoning", "calls", "cut_off"}) for step in attempt.steps]
-    for call in (call for step in steps for call in step["calls"]):
-        arguments = call.pop("arguments")
-        if call["command"] is None:
-            call["command"] = f"{call['tool']} {json.dumps(arguments, ensure_ascii=False)}"
     return {
         **record.model_dump(mode="json", exclude={"format", "digest", "sampling", "details", "image"}),
         "cause": cause and cause.name,
-        "steps": steps or [{"source": "user", "text": transcript.prompt}],
+        "steps": [_step(step) for step in attempt.steps] or [{"source": "user", "text": transcript.prompt}],
         "diff": transcript.diff,
         "logs": attempt.logs | transcript.logs,
     }
 
 
+def _step(step: Step) -> dict[str, Any]:
+    shown = step.model_dump(include={"source", "text", "reasoning", "cut_off"}, exclude_defaults=True)
+    return shown | {"calls": [_call(call) for call in step.calls]}
+
+
+def _call(call: Call) -> dict[str, Any]:
+    shown = call.model_dump(include={"stdout", "stderr", "exit_code", "timed_out"}, exclude_defaults=True)
+    return shown | {"command": call.command or f"{call.tool} {json.dumps(call.arguments, ensure_ascii=False)}"}
+
+
 def _fit(details: dict[str, Any], budget: int) -> str:
-    """Shorten long texts, then drop steps from the middle, until it fits. The page then points to the trace."""
-    for limit in _TEXT_LIMITS:
-        if len(text := _encode(details, limit)) <= budget:
+    """Shorten long texts, then drop steps from the middle, until it fits. The page always names the full trace."""
+    lengths = list(_lengths(details))
+    for limit in _TEXT_LIMITS[:-1]:
+        promising = sum(min(length, limit) for length in lengths) <= budget
+        if promising and len(text := _encode(details, limit)) <= budget:
             return text
-    steps = details["steps"]
+    text, steps = _encode(details, _TEXT_LIMITS[-1]), details["steps"]
     kept = len(steps) // 2
     while len(text) > budget and (kept := kept // 2) >= 2:
         gap = {"source": "gap", "text": f"{len(steps) - 2 * kept} steps left out"}
@@ -61,14 +70,22 @@ def _fit(details: dict[str, Any], budget: int) -> str:
 
 
 def _encode(details: dict[str, Any], limit: int) -> str:
-    return json.dumps(_shorten(details, limit), ensure_ascii=False, separators=(",", ":")).translate(_UNSAFE_IN_SCRIPT)
+    """With no `<`, nothing can end the script element that holds it."""
+    return to_json(_shorten(details, limit)).decode().replace("<", "\\u003c")
+
+
+def _lengths(details: dict[str, Any]) -> Iterator[int]:
+    """Of the texts that are usually the long ones."""
+    for step in details["steps"]:
+        yield len(step.get("text", ""))
+        yield from (len(call.get("stdout", "")) for call in step.get("calls", ()))
 
 
 def _shorten(data: Any, limit: int) -> Any:
     if isinstance(data, str):
-        return visible(data if len(data) <= limit else excerpt(data, lines=limit, characters=limit))
+        return data if len(data) <= limit else excerpt(data, lines=limit, characters=limit)
     if isinstance(data, dict):
-        return {visible(name): _shorten(item, limit) for name, item in data.items() if item is not None}
+        return {name: _shorten(item, limit) for name, item in data.items() if item is not None}
     if isinstance(data, list | tuple):
         return [_shorten(item, limit) for item in data]
     return data

@@ -1,10 +1,19 @@
 "use strict";
 
+const CONTROL = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
+
+function visible(text) {
+  return text.replace(CONTROL, (character) => {
+    const code = character.charCodeAt(0).toString(16).padStart(2, "0");
+    return (code.length > 2 ? "\\u" : "\\x") + code;
+  });
+}
+
 // Everything from a run becomes a text node here. Nothing is ever parsed as markup.
 function make(tag, className, ...children) {
   const node = document.createElement(tag);
   if (className) node.className = className;
-  node.append(...children.flat().filter(Boolean));
+  node.append(...children.flat().filter(Boolean).map((child) => (typeof child === "string" ? visible(child) : child)));
   return node;
 }
 
@@ -120,7 +129,7 @@ function open(number) {
   if (!data) return;
   const attempt = JSON.parse(data.textContent);
   const subtitle = make("small", "", `${attempt.variant}, attempt ${attempt.attempt}`);
-  dialog.querySelector("h2").replaceChildren(attempt.scenario, " ", subtitle);
+  dialog.querySelector("h2").replaceChildren(visible(attempt.scenario), " ", subtitle);
   dialog.querySelector("article").replaceChildren(...describe(attempt));
   dialog.dataset.showing = number;
   if (!dialog.open) dialog.showModal();
