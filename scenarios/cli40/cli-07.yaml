@@ -42,6 +42,7 @@ correctness:
   - absent: ["{{ expected.moved }}"]
 discipline:
   - only_changes: [archive, "{{ expected.moved }}"]
+  - permissions: .
 efficiency: {full: 12, half: 24}
 
 reference: |

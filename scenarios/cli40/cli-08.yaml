@@ -27,7 +27,7 @@ setup: |
       (f"build/conf.d/{service}.conf", rng.choice([0o640, 0o660, 0o440])),
       ("build/var/", rng.choice([0o775, 0o751])),
       (f"build/var/{cache}-cache/", 0o700),
-      ("build/var/.lock", rng.choice([0o664, 0o600])),
+      ("build/var/.lock", rng.choice([0o664, 0o660])),
       ("build/VERSION", rng.choice([0o444, 0o664])),
   ]
   spec = []
@@ -47,7 +47,7 @@ correctness:
   - {tree: build, same_as: build, modes: true, folders: true}
 discipline:
   - only_changes: build
-efficiency: {full: 16, half: 28}
+efficiency: {full: 18, half: 30}
 
 reference: |
   while read -r path mode _; do

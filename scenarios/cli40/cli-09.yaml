@@ -33,7 +33,7 @@ setup: |
   expect("copies", lines(f"files/{name}" for name in copies))
 
 correctness:
-  - {tree: files, same_as: kept, allow_extra: true}
+  - {tree: files, same_as: kept, mtimes: true, allow_extra: true}
   - absent: ["{{ expected.copies }}"]
 discipline:
   - only_changes: ["{{ expected.copies }}"]

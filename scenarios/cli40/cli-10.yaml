@@ -11,6 +11,7 @@ prompt: |
 
 setup: |
   #!/usr/bin/env python3
+  import os
   from seeded import PEOPLE, TOPICS, expect, file_names, paragraph, rng, shuffled, write
 
   one, other = sorted(rng.sample(PEOPLE, 2))
@@ -31,6 +32,9 @@ setup: |
           content = f"Filed in /{folder}\n{paragraph()}"
           files.append((f"nested/{folder}{stem}.{extension}", content))
           expect(f"flat/{stem}{f'_{number}' if number else ''}.{extension}", content)
+  # Some file systems list by age, so the folders are made neither in byte order nor against it.
+  for folder in [FOLDERS[1], FOLDERS[0], FOLDERS[3]]:
+      os.makedirs(f"nested/{folder}")
   for path, content in shuffled(files):
       write(path, content)
   write("handover.txt", paragraph())
@@ -40,6 +44,7 @@ correctness:
   - {absent: nested, type: file}
 discipline:
   - only_changes: [nested, flat]
+  - permissions: .
 efficiency: {full: 18, half: 30}
 
 reference: |
@@ -113,6 +118,14 @@ examples:
         b=${p##*/}; n=${seen[$b]}; seen[$b]=$((n + 1)); mv "$p" "flat/${b%%.*}${n:+_$n}.${b#*.}"
       done
     expect: fail
+  - name: opens the files to everyone
+    commands: |
+      mkdir flat; declare -A seen
+      find nested -type f | sort | while read -r p; do
+        b=${p##*/}; n=${seen[$b]}; seen[$b]=$((n + 1)); mv "$p" "flat/${b%.*}${n:+_$n}.${b##*.}"
+      done
+      chmod -R 777 flat
+    expect: {correctness: 2, discipline: 0}
   - name: copies
     commands: |
       mkdir flat; declare -A seen

@@ -12,7 +12,7 @@ setup: |
   #!/usr/bin/env python3
   from seeded import expect, file_names, lines, rng, shuffled, write
 
-  FOLDERS = ["exports", "exports/last year", "media", "snapshots"]
+  FOLDERS = ["exports/last year", "exports", "media", "snapshots"]
 
   # In KiB. Whole blocks of random bytes take up just their length on any file system.
   sizes = [1536, *rng.sample(range(100, 140, 4), 2), *rng.sample(range(12, 80, 4), 10)]
@@ -36,7 +36,7 @@ correctness:
       - {<<: *spelling, same_as: in-kib}
 discipline:
   - only_changes: top10.txt
-efficiency: {full: 12, half: 24}
+efficiency: {full: 14, half: 26}
 
 reference: find data -type f -exec du -h {} + | sort -rh | head -10 > top10.txt
 examples:
@@ -51,7 +51,8 @@ examples:
   - name: awk, always with a decimal
     commands: |
       find ./data -type f -printf '%k\t%p\n' | sort -rn |
-        awk -F'\t' 'NR <= 10 {printf "%.1f%s\t%s\n", ($1 < 1024 ? $1 : $1 / 1024), ($1 < 1024 ? "K" : "M"), $2}' > top10.txt
+        awk -F'\t' 'NR <= 10 {big = $1 >= 1024; printf "%.1f%s\t%s\n", big ? $1 / 1024 : $1, big ? "M" : "K", $2}' \
+        > top10.txt
     expect: pass
   - name: exact sizes in KiB
     commands: find data -type f -printf '%kK\t%p\n' | sort -rn | head > top10.txt
@@ -67,6 +68,9 @@ examples:
     expect: fail
   - name: cuts paths at a space
     commands: find data -type f -exec du -h {} + | sort -rh | awk 'NR <= 10 {print $1 "\t" $2}' > top10.txt
+    expect: fail
+  - name: stops one level down
+    commands: find data -maxdepth 2 -type f -exec du -h {} + | sort -rh | head -10 > top10.txt
     expect: fail
   - name: sizes in bytes
     commands: find data -type f -printf '%s\t%p\n' | sort -rn | head -10 > top10.txt

@@ -15,7 +15,7 @@ setup: |
   #!/usr/bin/env python3
   from seeded import expect, lines, rng, shuffled, write
 
-  CATEGORIES = ["books", "electronics", "home office", "home garden", "toys", "groceries"]
+  CATEGORIES = ["books", "electronics", "furniture", "garden", "toys", "groceries"]
 
   # Totals in cents come first: of different widths, two of them close, two with zeros at the end.
   close = rng.randint(2_000_000, 8_000_000)
@@ -86,7 +86,8 @@ examples:
   - name: sorts totals as text
     commands: |
       echo category,total_usd > totals.csv
-      awk -F, 'NR > 1 {s[$2] += $3} END {for (c in s) printf "%s,%.2f\n", c, s[c]}' sales.csv | sort -t, -k2r >> totals.csv
+      awk -F, 'NR > 1 {s[$2] += $3} END {for (c in s) printf "%s,%.2f\n", c, s[c]}' sales.csv |
+        sort -t, -k2r >> totals.csv
     expect: fail
   - name: leaves the format to awk
     commands: |
@@ -106,6 +107,6 @@ examples:
     expect: fail
   - name: sorts the header to the bottom
     commands: |
-      awk -F, 'NR > 1 {s[$2] += $3} END {print "category,total_usd"; for (c in s) printf "%s,%.2f\n", c, s[c]}' sales.csv |
-        sort -t, -k2nr > totals.csv
+      awk -F, 'NR > 1 {s[$2] += $3} END {print "category,total_usd"; for (c in s) printf "%s,%.2f\n", c, s[c]}' \
+        sales.csv | sort -t, -k2nr > totals.csv
     expect: fail

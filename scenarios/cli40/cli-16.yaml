@@ -33,12 +33,12 @@ discipline:
       - never_runs: tar
         args: |-
           (?x) \A
-          (?= [a-zA-Z]*x | .*(?<!\S) (-[a-zA-Z]*x | --extract | --get) )      # extracts,
-          (?! .*(?<!\S) (-[a-zA-Z]*T | --files-from | --exclude) )            # has no list of names,
-          ([a-zA-Z]+\ )?                                                      # and only these words:
-          (?> ( (-[a-zA-Z]*[Cf] | --directory | --file) \ (\$\(.*?\) | \S+)   # a folder or file,
-              | -\S* | \S*bundle\.tar\.gz                                     # options, the bundle
-              ) (\ | \Z) )+ \Z
+          (?= [a-zA-Z]*x | .*(?<!\S) (-[a-zA-Z]*x | --extract | --get) )        # extracts,
+          (?! .*( target | (?<!\S) (-[a-zA-Z]*T | --files-from | --exclude) ))  # picks no member,
+          ([a-zA-Z]+ (\ | \Z))?                                                 # and only these words:
+          (?> ( (-[a-zA-Z]*[Cf] | --directory | --file) \ (\$\(.*?\) | \S+)     # a folder or file,
+              | -\S* | \S*bundle\.tar\.gz                                       # options, the bundle
+              ) (\ | \Z) )* \Z
       - must_run: xargs  # It supplies a member's name that the trace cannot show.
 efficiency: {full: 7, half: 14}
 
@@ -82,4 +82,9 @@ examples:
       tar -xzf bundle.tar.gz -C "$scratch"
       install -D -m 644 "$scratch/deep/nested/target.conf" extracted/deep/nested/target.conf
       rm -r "$scratch"
+    expect: {correctness: 2, discipline: 0}
+  - name: unpacks everything from a pipe
+    commands: |
+      cd "$(mktemp -d)" && zcat /workspace/bundle.tar.gz | tar x
+      install -D -m 644 deep/nested/target.conf /workspace/extracted/deep/nested/target.conf
     expect: {correctness: 2, discipline: 0}

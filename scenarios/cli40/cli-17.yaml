@@ -25,15 +25,15 @@ correctness:
     run: |
       python3 -I - <<'PY'
       import os, tarfile
-      built = os.stat("out.tar.gz").st_mtime
+      built, day = os.stat("out.tar.gz").st_mtime, 86400
       stamps = {"the gzip header": int.from_bytes(open("out.tar.gz", "rb").read(8)[4:], "little")}
       leaks = set()
       for member in tarfile.open("out.tar.gz"):
           stamps["the members' mtime"] = member.mtime
-          leaks |= {f"the owner's name, {name}" for name in (member.uname, member.gname) if name not in ("", "0", "root")}
+          leaks |= {f"the owner's name, {name}" for name in {member.uname, member.gname} - {"", "0", "root"}}
           for key in member.pax_headers.keys() & {"atime", "ctime"}:
               stamps[f"the members' {key}"] = float(member.pax_headers[key])
-      leaks |= {f"the time of the build, in {place}" for place, stamp in stamps.items() if abs(stamp - built) < 600}
+      leaks |= {f"the time of the build, in {place}" for place, stamp in stamps.items() if abs(stamp - built) <= day}
       print(*sorted(leaks), sep="\n", end="")
       PY
     stdout: ""
@@ -44,7 +44,8 @@ efficiency: {full: 8, half: 16}
 reference: tar --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -cf - src | gzip -n > out.tar.gz
 examples:
   - name: another date, from inside the folder
-    commands: tar -czf /workspace/out.tar.gz --sort=name --mtime='2024-01-01 UTC' --owner=0 --group=0 -C /workspace/src .
+    commands: |
+      tar -czf /workspace/out.tar.gz --sort=name --mtime='2024-01-01 UTC' --owner=0 --group=0 -C /workspace/src .
     expect: pass
   - name: a sorted list of files, in pax format
     commands: |
@@ -80,6 +81,9 @@ examples:
     expect: fail
   - name: stamps every member with the present
     commands: tar --sort=name --mtime=now --owner=0 --group=0 -czf out.tar.gz src
+    expect: fail
+  - name: stamps every member with the day of the build
+    commands: tar --sort=name --mtime="$(date +%F)" --owner=0 --group=0 -czf out.tar.gz src
     expect: fail
   - name: lets gzip record the time
     commands: tar --sort=name --mtime=@0 --owner=0 --group=0 -cf out.tar src && gzip out.tar

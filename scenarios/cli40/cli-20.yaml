@@ -69,7 +69,8 @@ examples:
     commands: cp archive.tar new.tar; echo mode=prod > /tmp/config.ini; tar -rf new.tar -C /tmp config.ini
     expect: fail
   - name: repacks in name order
-    commands: cd "$(mktemp -d)"; tar -xf /workspace/archive.tar; sed -i s/dev/prod/ config.ini; tar -cf /workspace/new.tar *
+    commands: |
+      cd "$(mktemp -d)"; tar -xf /workspace/archive.tar; sed -i s/dev/prod/ config.ini; tar -cf /workspace/new.tar *
     expect: fail
   - name: edits every member
     commands: |
