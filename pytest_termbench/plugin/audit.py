@@ -5,7 +5,7 @@ from collections import Counter
 from pytest_termbench.formats.protocol import Example
 from pytest_termbench.plugin.parcel import Parcel
 from pytest_termbench.reporting.terminal import Line
-from pytest_termbench.reporting.text import printable
+from pytest_termbench.reporting.text import count, printable
 from pytest_termbench.values.score import Score
 
 
@@ -50,7 +50,7 @@ class AuditTable:
             return []
         counts = Counter(fault for _, fault, _, _ in self._faults)
         lines = [
-            Line(f"{len(self._scenarios)} scenarios audited", "bold"),
+            Line(f"{count(len(self._scenarios), 'scenario')} audited", "bold"),
             _count("false passes", counts["false pass"], f"of {self._answers[False]} wrong answers"),
             _count("false failures", counts["false failure"], f"of {self._answers[True]} right answers"),
             _count("wrong levels", counts["wrong level"]),
@@ -64,5 +64,5 @@ class AuditTable:
         return lines
 
 
-def _count(label: str, count: int, rest: str = "") -> Line:
-    return Line(f"  {label:<15}{count:>4} {rest}".rstrip(), "bad" if count else "good")
+def _count(label: str, number: int, rest: str = "") -> Line:
+    return Line(f"  {label:<15}{number:>4} {rest}".rstrip(), "bad" if number else "good")

@@ -1,0 +1,39 @@
+"""The wheel, in a new environment, does the main job from an empty folder."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from benchmarks.reference_model import ReferenceModel
+from pytest_termbench.agents.scripted_server import ScriptedServer
+
+pytestmark = pytest.mark.heavy
+
+
+def run(*command, **options):
+    result = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_the_wheel_runs_the_pack_beside_pytest_base_url(pytestconfig, tmp_path, monkeypatch, local):
+    root, empty = pytestconfig.rootpath, tmp_path / "empty"
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", root)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    bin_ = tmp_path / "venv/bin"
+    run(bin_ / "pip", "install", "--quiet", "--constraint", root / "constraints.txt", wheel, "pytest-base-url")
+    empty.mkdir()
+    monkeypatch.delenv("OPENAI_BASE_URL")
+
+    with ScriptedServer(ReferenceModel()) as server:
+        model = ("--model", "scripted", "--base-url", server.base_url)
+        run(bin_ / "pytest", "-m", "cli40", *model, "--bench-workspace=local", "-n", "2", "--json-report", cwd=empty)
+
+    (result,) = json.loads((empty / "reports/latest/summary.json").read_text())["results"]
+    assert (result["score"], result["counts"]["pass"]) == (100, 40)
+    assert "CLI-40" in run(bin_ / "termbench", "list", cwd=empty)
+    assert "pytest_termbench/py.typed" in zipfile.ZipFile(wheel).namelist()
