@@ -18,6 +18,7 @@ Replies = Generator[Reply, None, None]
 _MARSHAL_VERSION = 4
 _WAITING_REPLIES = 32
 _GLANCE = 0.1
+_LONGEST_TURN = 1.0
 
 
 class Channel(Protocol):
@@ -57,11 +58,14 @@ class Exchange:
         """Yield the replies, the last of which is `done`. A workspace that takes longer than `seconds` is ended."""
         number = next(self._numbers)
         inbox = self._inboxes[number] = queue.Queue(_WAITING_REPLIES)
-        deadline = time.monotonic() + seconds
+        left, then = seconds, time.monotonic()
         try:
             self.tell(operation, number, **arguments)
             while True:
-                if time.monotonic() > deadline:
+                # A long gap is our own doing, such as Ctrl-Z or a slow caller, and is not held against the workspace.
+                now = time.monotonic()
+                left, then = left - min(now - then, _LONGEST_TURN), now
+                if left < 0:
                     raise self.abandon(f"it did not answer within {seconds:.0f} s")
                 if self._ended.is_set() and inbox.empty():
                     raise self.abandon("")
@@ -71,11 +75,9 @@ class Exchange:
                     continue
                 if message[0] == "failed":
                     raise WorkspaceDestroyedError(f"the workspace cannot be used: {message[-1]}")
-                yielded = time.monotonic()
                 yield message, body
                 if message[0] == "done":
                     return
-                deadline += time.monotonic() - yielded  # The caller's own time is not the workspace's delay.
         finally:
             del self._inboxes[number]
 

@@ -119,6 +119,10 @@ def test_caps_hold_and_the_workspace_outlives_them(start):
     assert 16 < int(out(workspace, "python", stdin=FORKS)) < 32
     workspace.stop_agent(keep_services=False)
     assert commands(workspace) == []
+    # The cap is now known to hold, and bounds this.
+    workspace.shell("twice() { twice | twice & }; twice; sleep 600", timeout=0.5)
+    workspace.stop_agent(keep_services=False)
+    assert commands(workspace) == []
 
     assert "No space left" in shell(workspace, "head -c 32M /dev/zero > /tmp/full").output
     with pytest.raises(WorkspaceDestroyedError, match=r"cannot upload to /tmp/check.*No space left"):

@@ -9,7 +9,8 @@ import pytest
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Entry, Tree
-from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, Limits, NamedImage
+from pytest_termbench.workspace.registry import create_backend
+from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, Limits, NamedImage, WorkspaceSpec
 from tests.support.workspaces import LONG, commands, echo, out, serving, shell, time_out, wait_until
 
 OURS = NamedImage("termbench/debian:1")
@@ -208,3 +209,15 @@ def test_a_layer_of_files_leaves_the_root_under_it_as_it_was(local, start_on, tm
     (tmp_path / "jq").chmod(0o755)
     assert out(start_on(local, layers=(Layer("jq", (("/usr/bin/jq", tmp_path / "jq"),)),)), "jq") == "replaced"
     assert out(start_on(local), "jq -n 7") == "7"
+
+
+@pytest.mark.heavy
+def test_an_image_that_was_removed_between_starts_is_built_again(docker, dockerfile):
+    api = docker.containers.engine.api
+    spec = WorkspaceSpec(image=dockerfile(f"FROM termbench/debian:1\nENV MARK={uuid.uuid4().hex}\n"))
+    backend = create_backend("docker", print)
+    for _ in range(2):
+        workspace = backend.start(spec)
+        assert out(workspace, "echo $MARK")
+        backend.close()
+        api.remove_image(workspace.image)

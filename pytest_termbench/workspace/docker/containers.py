@@ -97,9 +97,12 @@ class Containers:
         mount = ["rw", "exec", "nosuid", "nodev", *([f"size={limits.disk}"] if limits.disk else [])]
         # Podman knows no cap on files; there the cap on memory ends a flood of them.
         mount.append("notmpcopyup" if self.engine.is_podman else f"nr_inodes={MAX_FILES}")
+        folders = dict.fromkeys(supervised.writable_folders(spec, image), ",".join(mount))
+        if self.engine.is_podman:
+            folders.setdefault("/var/tmp", "ro")  # It would make this one writable, with no cap.
         return options | {
             "read_only": True,
-            "tmpfs": dict.fromkeys(supervised.writable_folders(spec, image), ",".join(mount)),
+            "tmpfs": folders,
             "cap_drop": ["ALL"],
             "cap_add": _CAPABILITIES,
             "security_opt": ["no-new-privileges"],

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Sandbox:
                 command, stdin=fd, stdout=fd, stderr=subprocess.PIPE, cwd="/", start_new_session=True
             )
         self._last_words = ""
+        self._reading = threading.Lock()
         self._closed = False
 
     def send(self, data: bytes) -> None:
@@ -62,9 +64,10 @@ class Sandbox:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        if (errors := self._process.stderr) and not errors.closed:
-            with errors:
-                self._last_words = errors.read(4096).decode(errors="replace").strip()
+        with self._reading:
+            if (errors := self._process.stderr) and not errors.closed:
+                with errors:
+                    self._last_words = errors.read(4096).decode(errors="replace").strip()
         self._socket.close()
 
 
@@ -74,7 +77,7 @@ class LocalBackend:
     def __init__(self, say: Say) -> None:
         self._say = say
         self._roots: Memo[tuple[Path, Path]] = Memo()
-        self._sandboxes: list[Sandbox] = []
+        self._sandboxes: set[Sandbox] = set()
         # A sandbox dies with the thread that started it, so all are started by one that lasts.
         self._starter = ThreadPoolExecutor(1, "termbench-sandboxes")
 
@@ -103,14 +106,14 @@ class LocalBackend:
             *("--remount-ro", "/dev", "--remount-ro", "/", "/usr/bin/python3", *supervised.PYTHON_ARGUMENTS),
             network=spec.network,
         )
-        for gone in [sandbox for sandbox in self._sandboxes if sandbox.is_gone()]:
-            self._sandboxes.remove(gone)
+        for gone in filter(Sandbox.is_gone, self._sandboxes.copy()):
+            self._sandboxes.discard(gone)
             gone.wait()
         try:
             sandbox = self._starter.submit(Sandbox, command).result()
         except OSError as error:
             raise AttemptError(Stop.WORKSPACE_FAILED, f"cannot start bubblewrap: {error}") from error
-        self._sandboxes.append(sandbox)
+        self._sandboxes.add(sandbox)
         return supervised.SupervisedWorkspace(sandbox, spec, image, confined=True)
 
     def close(self) -> None:

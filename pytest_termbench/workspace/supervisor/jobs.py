@@ -50,7 +50,10 @@ class Job:
     def __init__(self, jobs: Jobs, number: int, timeout: float, limit: int, *, stream: bool = False) -> None:
         self._jobs, self._loop, self._number, self._stream = jobs, jobs.loop, number, stream
         self._started = time.monotonic()
-        self._elders = {process.identity for process in processes.scan().values()}
+        table = processes.scan()
+        self._elders = {process.identity for process in table.values()}
+        # The number of a session that has ended may be given to one of this command's.
+        jobs.launcher.sessions &= table.keys() | {process.session for process in table.values()}
         self._outlets: tuple[Outlet, ...] = ()
         self._leader = 0
         self.captures = {"stdout": Capture(limit), "stderr": Capture(limit)}
