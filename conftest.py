@@ -1,7 +1,5 @@
 import pytest
 
-pytest_plugins = ["pytester"]
-
 
 def pytest_configure(config):
     """`pytest -m cli40` in the checkout has no use for the project's own tests, which are slow to import."""
