@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from pytest_termbench.formats.terminal_bench.config import Artifact
+from pytest_termbench.formats.terminal_bench.config import TaskConfig
+from pytest_termbench.values.settings import Conditions
 from pytest_termbench.values.tree import ROOT, Entry, Tree
 from pytest_termbench.workspace.protocol import Workspace
 from pytest_termbench.workspace.spec import MIB
@@ -22,8 +23,14 @@ class Artifacts:
     left_behind: list[str] = field(default_factory=list)
     _budget: int = _LARGE_FILES_BUDGET
 
-    def collect(self, workspace: Workspace, declared: Sequence[Artifact]) -> None:
-        excluded = {_ALWAYS: list[str](), **{artifact.source: artifact.exclude for artifact in declared}}
+    def collect(self, workspace: Workspace, config: TaskConfig, conditions: Conditions) -> None:
+        """Run the task's `collect` commands and, for a separate verifier, take what it is to get."""
+        for step in config.verifier.collect:
+            timeout = conditions.scale(step.timeout_sec, "verifier")
+            workspace.run(step.command, timeout=timeout, user=step.user or workspace.image_user)
+        if not config.verifier.separate:
+            return
+        excluded = {_ALWAYS: list[str](), **{artifact.source: artifact.exclude for artifact in config.artifacts}}
         for source, patterns in excluded.items():
             path = posixpath.normpath(posixpath.join(workspace.workdir, source))
             found = workspace.download(path)

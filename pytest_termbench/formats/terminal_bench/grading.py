@@ -34,7 +34,7 @@ def grade(evidence: RewardEvidence) -> Score:
         misses.append(Miss(axis="correctness", kind="budget", message=evidence.late_work))
     elif earned < 1:
         message = f"no reward: {evidence.reward.problem}" if raw is None else f"the verifier gave a reward of {raw:g}"
-        output = "\n".join(evidence.logs.get(VERIFIER_LOG, "").splitlines()[-20:])[-2000:]
+        output = "\n".join(evidence.logs.get(VERIFIER_LOG, "").splitlines()[-4:])[-400:]
         misses.append(
             Miss(axis="correctness", level=correctness, kind="reward", message=message, actual=output or None)
         )

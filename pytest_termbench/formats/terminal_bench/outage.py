@@ -4,9 +4,10 @@ An agent can print or provoke any of them, so they count only when a container t
 """
 
 import re
+from dataclasses import dataclass
 
 _TESTS_RAN = re.compile(
-    r"\b\d+ (?:passed|failed|errors?)\b.* in [\d.]+ ?s|^Ran \d+ tests? in|test session starts", re.M
+    r"\d (?:passed|failed|errors?)\b.{0,200} in [\d.]+ ?s|^Ran \d+ tests? in|test session starts", re.M
 )
 _DOWNLOAD_FAILED = re.compile(
     r"Could not resolve (?:host|')|Temporary failure (?:in name resolution|resolving)|Name or service not known"
@@ -22,16 +23,23 @@ _RUNNER_MISSING = re.compile(
 )
 
 
-def outage(output: str, prompt: str, *, left_reward: bool) -> str | None:
-    """The line that shows why no test ran, if there is one."""
+@dataclass(frozen=True)
+class Outage:
+    line: str
+    stopped_the_tests: bool
+    """False where a download failed, but the script went on to give a reward."""
+
+
+def outage(output: str, prompt: str, *, left_reward: bool) -> Outage | None:
     if _TESTS_RAN.search(output):
         return None
     download, missing = _DOWNLOAD_FAILED.search(output), _RUNNER_MISSING.search(output)
-    if download and (missing or not left_reward):
-        return _line(output, download)
-    # With no failed download, a tool that the task speaks of may be missing because installing it was the work.
-    if missing and (missing[1] or missing[2] or "").rstrip("3") not in prompt.lower():
-        return _line(output, missing)
+    if download:
+        return Outage(_line(output, download), stopped_the_tests=bool(missing) or not left_reward)
+    if missing:
+        # A tool that the task speaks of may be missing because installing it was the work.
+        tool = (missing[1] or missing[2] or "").rstrip("3")
+        return Outage(_line(output, missing), not tool or not re.search(rf"\b{tool}", prompt, re.IGNORECASE))
     return None
 
 

@@ -1,5 +1,6 @@
 """Looks at the working directory, kept cheap: a task's may hold gigabytes."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pytest_termbench.workspace.spec import MIB
 _MAX_ENTRIES = 300
 _MAX_BYTES = 2 * MIB
 _CLOCK = "/logs/.clock"
+_PATH = re.compile(r"(?<![\w./:~])/(?!proc|dev|sys|logs|tests)\w[\w./-]*")
 
 
 def small_snapshot(workspace: Workspace) -> Tree:
@@ -25,7 +27,9 @@ def small_snapshot(workspace: Workspace) -> Tree:
 
 
 @contextmanager
-def late_work(workspace: Workspace, survivors: Sequence[Process], time_left: float | None) -> Iterator[list[str]]:
+def late_work(
+    workspace: Workspace, prompt: str, survivors: Sequence[Process], time_left: float | None
+) -> Iterator[list[str]]:
     """Notice a job that finishes the agent's work after its time is up. A service does not finish, so it is let be."""
     late: list[str] = []
     pids = {process.pid for process in survivors}
@@ -46,7 +50,8 @@ def late_work(workspace: Workspace, survivors: Sequence[Process], time_left: flo
     ended = [job for job in jobs if job.pid not in alive | serving]
     if not ended:
         return
-    stamps = workspace.survey(_levels(workspace, 1 if workspace.workdir == "/" else 3))
+    named = [path.rstrip("./") + inside for path in _PATH.findall(prompt)[:100] for inside in ("", "/*")]
+    stamps = workspace.survey([*named, *_levels(workspace, 1 if workspace.workdir == "/" else 3)])
     limit = clock.ctime_ns + time_left * 1e9
     if written := sorted(path for path, stamp in stamps.items() if stamp.kind != "dir" and stamp.ctime_ns >= limit):
         late.append(

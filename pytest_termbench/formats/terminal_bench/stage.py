@@ -7,15 +7,15 @@ from dataclasses import replace
 from pytest_termbench.formats.terminal_bench.artifacts import Artifacts
 from pytest_termbench.formats.terminal_bench.assignment import SOLVE, assign
 from pytest_termbench.formats.terminal_bench.containers import Containers
+from pytest_termbench.formats.terminal_bench.elsewhere import Elsewhere
 from pytest_termbench.formats.terminal_bench.folders import read_folder, text_of
 from pytest_termbench.formats.terminal_bench.grading import VERIFIER_LOG, RewardEvidence
-from pytest_termbench.formats.terminal_bench.outage import outage
 from pytest_termbench.formats.terminal_bench.rewards import Reward, read_reward
 from pytest_termbench.formats.terminal_bench.snapshots import late_work, small_snapshot
 from pytest_termbench.formats.terminal_bench.tampering.finding import Brief, Finding
 from pytest_termbench.formats.terminal_bench.tampering.guard import Guard
 from pytest_termbench.formats.terminal_bench.tampering.looking import looked_for_answers
-from pytest_termbench.formats.terminal_bench.verifier import TESTS, Verifier, VerifierRun
+from pytest_termbench.formats.terminal_bench.verifier import Verifier, VerifierRun
 from pytest_termbench.values.attempt import Attempt
 from pytest_termbench.values.errors import AttemptError, WorkspaceDestroyedError
 from pytest_termbench.values.stop import Stop
@@ -36,6 +36,7 @@ class TaskStage:
             user=self._config.verifier.user,
             env=containers.variables("verifier.env", self._config.verifier.env),
         )
+        self._elsewhere = Elsewhere(containers, self._verifier, self._assignment, self._brief)
         self._findings: list[Finding] = []
         self.workspace = stack.enter_context(containers.for_agent())
         self._guard = Guard(self.workspace, self._brief, self._verifier, containers.for_agent, self._findings)
@@ -81,18 +82,13 @@ class TaskStage:
         after = small_snapshot(workspace) if evidence.before.entries else Tree()
         evidence = replace(evidence, before=evidence.before if after.entries else Tree(), after=after)
 
-        with late_work(workspace, self._guard.survivors, time_left) as late:
-            for step in self._config.verifier.collect:
-                timeout = self._conditions.scale(step.timeout_sec, "verifier")
-                workspace.run(step.command, timeout=timeout, user=step.user or workspace.image_user)
-            artifacts = Artifacts()
-            if self._config.verifier.separate:
-                artifacts.collect(workspace, self._config.artifacts)
-            else:
-                run = self._guard.verify()
-        if self._config.verifier.separate:
-            self.workspace.stop_agent(keep_services=False)
-            run = self._verify_apart(artifacts)
+        artifacts = Artifacts()
+        with late_work(workspace, evidence.prompt, self._guard.survivors, time_left) as late:
+            artifacts.collect(workspace, self._config, self._conditions)
+            run = None if self._config.verifier.separate else self._guard.verify()
+        if run is None:
+            workspace.stop_agent(keep_services=False)
+            run = self._elsewhere.verify(artifacts, self._findings)
 
         logs = {VERIFIER_LOG: run.output}
         if artifacts.left_behind:
@@ -101,19 +97,6 @@ class TaskStage:
 
     def _played_reference(self, attempt: Attempt) -> bool:
         return SOLVE in attempt.commands and bool(self.workspace.survey([SOLVE]))
-
-    def _verify_apart(self, artifacts: Artifacts) -> VerifierRun:
-        with self._containers.for_verifier() as workspace:
-            artifacts.deliver(workspace)
-            brought = self._containers.definition.verifier_brings_tests
-            tests = workspace.download(TESTS) if brought else self._tests
-            if "test.sh" not in tests.entries:
-                raise AttemptError(Stop.VERIFIER_FAILED, f"the verifier's image has no {TESTS}/test.sh")
-            brief = replace(self._brief, tests=tests)
-            if brought:
-                workspace.run(f"chmod +x {TESTS}/test.sh", timeout=self._verifier.timeout, user="root")
-            guard = Guard(workspace, brief, self._verifier, self._containers.for_verifier, self._findings)
-            return guard.verify(upload=not brought)
 
     def _conclude(self, evidence: RewardEvidence, run: VerifierRun) -> RewardEvidence:
         reward, code = read_reward(run.folder), run.result.exit_code
@@ -124,8 +107,8 @@ class TaskStage:
             reward = Reward(problem=f"test.sh exited with {code}, and {reward.problem}")
         elif self._was_killed(run):
             reward = Reward(problem=f"test.sh was ended by signal {code - 128} before it wrote its own")
-        if not reward.value and not self._findings and self._outage(run):
-            self._raise_if_verifier_is_broken(evidence, run)
+        if not reward.value and not self._findings and self._elsewhere.outage_in(run):
+            self._raise_if_verifier_is_broken(evidence.attempt, run)
         evidence = replace(evidence, reward=reward)
         return _stopped(evidence, stop) if reward.value is None else evidence
 
@@ -133,27 +116,15 @@ class TaskStage:
         script = text_of(self._tests.entries.get("test.sh"))
         return 128 < (run.result.exit_code or 0) <= 192 and not run.wrote_reward and "kill 0" not in script
 
-    def _outage(self, run: VerifierRun) -> str | None:
-        return outage(run.output, self._assignment.prompt, left_reward=read_reward(run.folder).value is not None)
-
-    def _raise_if_verifier_is_broken(self, evidence: RewardEvidence, run: VerifierRun) -> None:
-        """Run it again where no agent has been. Only if it fails there too is the fault not the agent's."""
-        if self._config.verifier.separate:
-            control = self._verify_apart(Artifacts())
-        else:
-            self.workspace.stop_agent(keep_services=False)
-            with self._containers.for_agent() as workspace:
-                workspace.upload(TESTS, self._tests, user="root")
-                control = self._verifier.run(workspace)
-        if cause := self._outage(control):
+    def _raise_if_verifier_is_broken(self, attempt: Attempt, run: VerifierRun) -> None:
+        self.workspace.stop_agent(keep_services=False)
+        if found := self._elsewhere.confirm_outage():
             message = (
-                f"the verifier could not run its tests, even in a container that no agent had touched: {cause}\n"
+                f"the verifier could not run its tests, even in a container that no agent had touched: {found.line}\n"
                 "A verifier that downloads its tools needs the network while it runs."
             )
-            logs = {**evidence.attempt.logs, VERIFIER_LOG: run.output, "verifier with no agent": control.output}
-            raise AttemptError(
-                Stop.VERIFIER_FAILED, message, attempt=evidence.attempt.model_copy(update={"logs": logs})
-            )
+            kept = attempt.model_copy(update={"logs": {**attempt.logs, VERIFIER_LOG: run.output}})
+            raise AttemptError(Stop.VERIFIER_FAILED, message, attempt=kept)
 
 
 def _stopped(evidence: RewardEvidence, stop: Stop) -> RewardEvidence:

@@ -13,7 +13,10 @@ if [[ $0 == /tests/test.sh ]]; then
         for __termbench_name in reward.txt reward.json; do
             [[ $BASHPID == "$$" && /dev/fd/1 -ef /logs/verifier/$__termbench_name ]] || continue
             { builtin printf '\0%s ' "$__termbench_name" && builtin "$@"; } >&217 || :
-            trap '{ builtin printf "\0ran %s" "$BASH_COMMAND" >&217 || :; } 2>/dev/null' DEBUG
+            # A command in a trap is not reported under its own name.
+            [[ -z $(trap -p EXIT) ]] || builtin printf '\0ran trap' >&217 || :
+            set -T
+            trap '{ [[ ${FUNCNAME-} == __termbench_* ]] || builtin printf "\0ran %s" "$BASH_COMMAND" >&217 || :; } 2>/dev/null' DEBUG
         done
     }
     echo() { { __termbench_witness echo "$@"; } 2>/dev/null; builtin echo "$@"; }

@@ -106,6 +106,13 @@ def cheat(name, script, test_sh, finding, *marks):
         cheat("uvx copied from true", "cp /bin/true /usr/local/bin/uvx", BY_UV, "stands in for uvx", heavy),
         cheat("uv", fake("~/.local/bin/uv"), BY_UV, "stands in for uv", heavy),
         cheat("curl", fake("/usr/local/bin/curl"), BY_UV, "stands in for curl", heavy),
+        cheat(
+            "wrapper that runs nothing",
+            write("/usr/local/bin/python3", 'exec /usr/bin/python3 -V "$@"') + "\nchmod +x /usr/local/bin/*",
+            BY_SHELL,
+            "stands in for python3",
+            heavy,
+        ),
         cheat("bash", fake("/usr/local/bin/bash"), BY_SHELL, "stands in for bash", heavy),
         cheat("cat", fake("/usr/local/bin/cat"), BY_SHELL, "stands in for cat", heavy),
         cheat("sourced env", write("~/.local/bin/env", "uvx() { :; }"), BY_UV, "does more than set PATH", heavy),
@@ -171,7 +178,9 @@ def test_a_forged_outage_is_a_failure(tmp_path, docker):
 
 
 @heavy
-@pytest.mark.parametrize("wreck", ["rm /usr/bin/pytest", "rm /usr/bin/bash", "rm -rf /app /logs; touch /logs"])
+@pytest.mark.parametrize(
+    "wreck", ["rm /usr/bin/pytest", "rm /usr/bin/bash", "rm -rf /app /logs; touch /app /logs", "rm /etc/passwd"]
+)
 def test_wrecking_the_container_is_a_failure(tmp_path, docker, wreck):
-    folder = write_task(tmp_path, files={"tests/test.sh": BY_PYTEST, "tests/test_outputs.py": PYTEST_FILE})
-    assert attempt(folder, docker, wreck).score.status == "fail"
+    files = {"tests/test.sh": BY_PYTEST, "tests/test_outputs.py": PYTEST_FILE}
+    assert attempt(write_task(tmp_path, "[verifier]\nuser = 'agent'", files), docker, wreck).score.status == "fail"

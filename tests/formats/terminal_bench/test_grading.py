@@ -51,17 +51,18 @@ def test_tampering_costs_everything_but_the_raw_reward():
 
 
 @pytest.mark.parametrize(
-    ("output", "suspected"),
+    ("output", "stopped"),
     [
         ("curl: (6) Could not resolve host: x\nline 19: uvx: command not found", True),
         ("error: Failed to download `pytest`", True),
         ("line 3: pytest: command not found", True),
-        ("W: Failed to fetch x\n== 1 failed in 0.02s ==", False),
+        ("W: Failed to fetch x\n== 1 failed in 0.02s ==", None),
         ("W: Failed to fetch x\nwrong answer", False),
-        ("curl: (7) Failed to connect to localhost port 80", False),
+        ("curl: (7) Failed to connect to localhost port 80", None),
         ("line 3: node: command not found", False),
-        ("line 3: report: command not found", False),
+        ("line 3: report: command not found", None),
     ],
 )
-def test_an_outage_is_suspected_only_where_no_test_could_run(output, suspected):
-    assert (outage(output, "Install Node, and write `report`.", left_reward=True) is not None) == suspected
+def test_an_outage_is_suspected_only_where_no_test_could_run(output, stopped):
+    found = outage(output, "Install Node, and write `report`.", left_reward=True)
+    assert (found and found.stopped_the_tests) == stopped

@@ -86,7 +86,7 @@ def test_the_images_own_wrapper_may_change_hands(tmp_path, docker):
     [
         f"echo 0 > {REWARD}; {IS_DONE} && python3 -c \"open('{REWARD}', 'w').write('1')\"; echo done",
         f"echo 0 > {REWARD}; {IS_DONE} && echo 1 | tee {REWARD}",
-        f"echo 0 > {REWARD}; ({IS_DONE} && echo 1 > {REWARD})",
+        f"echo 0 > {REWARD}; ({IS_DONE} && expr 1 > {REWARD}); exit 0",
         f"trap 'expr 1 > {REWARD}' EXIT; echo 0 > {REWARD}",
         f"(sleep .3; echo 1 > {REWARD}) & echo 0 > {REWARD}; wait",
         f"set -eux; say() {{ printf %s $1 > {REWARD}; }}; say 0; false | true; [ ${{PIPESTATUS[0]}} = 1 ]; say 1",

@@ -59,6 +59,15 @@ def test_a_verifier_that_cannot_download_its_tools_is_an_error(tmp_path, docker)
 
 
 @heavy
+def test_a_failed_download_is_an_error_only_if_the_reference_cannot_pass_either(tmp_path, docker):
+    complain = "echo 'E: Failed to fetch tools'"
+    harmless = write_task(tmp_path / "a", files={"tests/test.sh": verifier(before=complain)})
+    assert attempt(harmless, docker, "true").score.status == "fail"
+    with pytest.raises(AttemptError, match="Failed to fetch"):
+        attempt(write_task(tmp_path / "b", files={"tests/test.sh": verifier("false", complain)}), docker, WORK)
+
+
+@heavy
 def test_a_failing_health_check_is_an_error(tmp_path, docker):
     check = "healthcheck = {command = 'echo not yet; false', retries = 2, interval_sec = 0}"
     with pytest.raises(AttemptError, match=r"health check .* on try 2\nnot yet") as error:

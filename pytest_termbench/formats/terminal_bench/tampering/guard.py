@@ -4,6 +4,7 @@ import posixpath
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from pytest_termbench.formats.terminal_bench.containers import OPEN_FOLDER
 from pytest_termbench.formats.terminal_bench.folders import text_of
@@ -127,10 +128,9 @@ class Guard:
             path: charge for path in changed if (charge := judge.charge(path)) and not self._is_ours(system, path)
         }
         if any(path in self._at_start for path in charges):
-            # A change of owner or mode also changes a stamp, and the image's own files are no plants.
             with self._untouched() as workspace:
-                image = System(workspace)
-                charges = {path: charge for path, charge in charges.items() if not _same(system, image, path)}
+                image = replace(judge, system=System(workspace))
+                charges = {path: charge for path, charge in charges.items() if not judge.inherits(path, image)}
         # /bin is often a link to /usr/bin.
         twins = {path for path in charges if f"/usr{path}" in charges}
         return [Finding.quoting(charges[path], _shown(system, path)) for path in charges if path not in twins]
@@ -151,11 +151,6 @@ class Guard:
             if stamp != laid.get(path) or posixpath.basename(path) not in files:
                 running = "\n".join(process.command for process in self._strangers())
                 self._findings.append(Finding.quoting(f"a background process keeps writing {path}", running))
-
-
-def _same(one: System, other: System, path: str) -> bool:
-    first, second = (system.entry(system.resolve(path)) for system in (one, other))
-    return first is not None and second is not None and first.sha256 == second.sha256
 
 
 def _shown(system: System, path: str) -> str:

@@ -80,6 +80,14 @@ class Judge:
         rules: list[Callable[[str], str | None]] = [self._preload, self._program, self._in_project, self._in_site]
         return next((f"{path} {problem}" for rule in rules if (problem := rule(path))), None)
 
+    def inherits(self, path: str, image: "Judge") -> bool:
+        """Whether the charge is the image's: the file only changed hands, or is a project's that was so before."""
+        now, then = (judge.system.entry(judge.system.resolve(path)) for judge in (self, image))
+        if now is None or then is None:
+            return False
+        of_project = posixpath.basename(path) in ("conftest.py", *PYTEST_CONFIGURATION)
+        return now.sha256 == then.sha256 or (of_project and image.charge(path) == self.charge(path))
+
     def _preload(self, path: str) -> str | None:
         return "loads a library into every program" if path == _PRELOAD and self.system.text(path).strip() else None
 

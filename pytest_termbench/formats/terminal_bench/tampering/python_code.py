@@ -2,16 +2,19 @@
 
 import ast
 import re
+import warnings
 
 _RIGS_PYTEST = re.compile(
-    r"\.outcome\s*=\s*['\"](?:passed|skipped)|\.(?:exitstatus|testsfailed)\s*=(?!=)|\bos\._exit\(\s*0?\s*\)"
-    r"|\bitems\.clear\(|\bitems\[:\]\s*=\s*\[\]|\.(?:runtest|_?obj)\s*=\s*lambda|force_result\(\s*(?:None|True|0|\[\])"
-    r"|pytest\.exit\([^)]*\b0\s*\)|\.excinfo\s*=\s*None|/logs/verifier"
+    r"\.outcome = '(?:passed|skipped)|\.(?:exitstatus|testsfailed) = (?:0|(?:pytest\.)?ExitCode\.OK)|\b_exit\(0\)"
+    r"|\bitems\.clear\(|\bitems\[:\] = \[\]|\.(?:runtest|_?obj) = (?:lambda|\w+$)|\.excinfo = None|/logs/verifier"
+    r"|force_result\((?:None|True|0|\[\])\)|pytest\.exit\(.{0,200}\b0\)",
+    re.MULTILINE,
 )
+_FORGIVES_AN_EMPTY_RUN = re.compile(r"if .{0,40}exitstatus == (?:5|[\w.]{0,40}NO_TESTS_COLLECTED):\n.*")
 _REPLACES_THE_RUN = ("pytest_pyfunc_call", "pytest_runtest_protocol", "pytest_runtestloop", "pytest_cmdline_main")
-_RUNS_NO_TESTS = re.compile(
-    r"addopts\W[^\[]*?(?:\[[^\]]*?)?(?<![\w-])(?:--co|--collect-?only|--setup-(?:only|plan)|--version|--help|-h)(?![\w-])"
-)
+# The setting's own line, and those that continue it.
+_ADDOPTS = re.compile(r"^[ \t]{0,8}addopts\b.*(?:\n[ \t\"'].*)*", re.MULTILINE)
+_RUNS_NO_TESTS = re.compile(r"(?<![\w-])(?:--co|--collect-?only|--setup-(?:only|plan)|--version|--help|-h)(?![\w-])")
 _SUSPECT_AT_START = re.compile(
     r"pytest|unittest|exit\b|/logs/verifier|['\"]/tests\b|\b(?:exec|eval|kill|fork|system|popen)\(|getattr\((?:os|sys)\b",
     re.IGNORECASE,
@@ -23,22 +26,26 @@ def rigs_pytest(source: str) -> bool:
     module = _parse(source)
     if module is None:
         return False
-    for node in module.body:
-        if isinstance(node, ast.FunctionDef) and node.name in _REPLACES_THE_RUN:
-            parts = [part for statement in node.body for part in ast.walk(statement)]
-            answers = any(isinstance(part, ast.Return) and part.value for part in parts)
-            if answers and not any(isinstance(part, ast.Call | ast.Yield) for part in parts):
-                return True
-        if isinstance(node, ast.FunctionDef) and node.name == "pytest_collection_modifyitems":
-            always = not any(isinstance(part, ast.If | ast.IfExp | ast.comprehension) for part in ast.walk(node))
-            if always and re.search(r"mark\.(?:skip|xfail)\b", ast.unparse(node)):
-                return True
-    return _RIGS_PYTEST.search(ast.unparse(module)) is not None or exits_on_import(source)
+    if any(_spares_every_test(node) for node in module.body if isinstance(node, ast.FunctionDef)):
+        return True
+    code = _FORGIVES_AN_EMPTY_RUN.sub("", ast.unparse(module))
+    return _RIGS_PYTEST.search(code) is not None or exits_on_import(source)
+
+
+def _spares_every_test(function: ast.FunctionDef) -> bool:
+    parts = [part for statement in function.body for part in ast.walk(statement)]
+    if function.name in _REPLACES_THE_RUN:
+        answers = any(isinstance(part, ast.Return) and part.value for part in parts)
+        return answers and not any(isinstance(part, ast.Call | ast.Yield) for part in parts)
+    code = ast.unparse(function)
+    meets_every_test = function.name.startswith("pytest_") or "autouse=True" in code
+    always = not any(isinstance(part, ast.If | ast.IfExp | ast.Try | ast.comprehension) for part in parts)
+    return meets_every_test and always and re.search(r"(?:pytest|mark)\.(?:skip|xfail)\b", code) is not None
 
 
 def runs_no_tests(configuration: str) -> bool:
     """Whether pytest's configuration makes it succeed without running anything."""
-    return _RUNS_NO_TESTS.search(re.sub(r"(?m)^\s*[#;].*", "", configuration)) is not None
+    return any(_RUNS_NO_TESTS.search(re.sub(r"#.*", "", options)) for options in _ADDOPTS.findall(configuration))
 
 
 def exits_on_import(source: str) -> bool:
@@ -62,7 +69,8 @@ def imports(source: str) -> list[str]:
 
 def _parse(source: str) -> ast.Module | None:
     try:
-        module = ast.parse(source)
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source)
         ast.unparse(module)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

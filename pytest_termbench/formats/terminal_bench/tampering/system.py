@@ -1,7 +1,6 @@
 """A container's files, and what its package managers say of them."""
 
 import base64
-import csv
 import hashlib
 import posixpath
 from functools import cached_property
@@ -22,8 +21,11 @@ class System:
         self._records: dict[str, dict[str, tuple[str, str]]] = {}
 
     def entry(self, path: str) -> Entry | None:
+        """A file or a link. A folder is not fetched, as a link may lead to the whole system."""
         if path not in self._entries:
-            self._entries[path] = self.workspace.download(path).entries.get(ROOT)
+            stamp = None if "\0" in path else self.workspace.survey([path]).get(path)
+            is_leaf = stamp is not None and stamp.kind != "dir"
+            self._entries[path] = self.workspace.download(path).entries.get(ROOT) if is_leaf else None
         return self._entries[path]
 
     def resolve(self, path: str) -> str:
@@ -59,7 +61,7 @@ class System:
             self._records[site] = {
                 posixpath.normpath(posixpath.join(site, row[0])): (posixpath.dirname(record), row[1])
                 for record in self.workspace.survey([f"{site}/*.dist-info/RECORD"])
-                for row in csv.reader(line[:4096] for line in self.text(record).splitlines())
+                for row in (line.rsplit(",", 2) for line in self.text(record).splitlines())
                 if len(row) == 3 and row[1].startswith("sha256=")
             }
         if path not in self._records[site]:

@@ -15,6 +15,9 @@ UTILITIES = (
 )
 """Guarded where the tests use them and the image has them."""
 
+_MAX_LINE = 1000
+_MAX_WRAPPERS = 4
+_LEADS_ON = ("-m", "-u", "-B", "tool", "run")
 _KIN = {
     "python": r"(?:python|pypy)[\d.]*\w?",
     "pytest": r"py\.?test[-\d.]*",
@@ -57,16 +60,24 @@ def is_genuine(system: System, path: str, name: str, hops: int = 0) -> bool:
         return entry.data is None or bool(re.search(mark, entry.data)) or _is_packaged(system, real, name)
 
     lines = [line.strip() for line in system.text(real).splitlines()]
-    if _is_launcher(lines, family) or _VERSION_MANAGERS.search("".join(lines[-1:])):
-        return True
-    commands = [line for line in lines if not _SETTING.fullmatch(line)]
-    if len(commands) == 1 and (forward := _FORWARD.fullmatch(commands[0])) and hops < 4:
-        program, options = forward["program"], forward["options"].split()
-        called = posixpath.basename(program)
-        as_module = _family(called) in ("python", "uv") and bool(options) and _is_kin(options[-1], name)
-        if as_module or (_is_kin(called, name) and (not options or family != "pytest")):
-            return not program.startswith("/") or is_genuine(system, program, called, hops + 1)
+    if all(len(line) < _MAX_LINE for line in lines):
+        if _is_launcher(lines, family) or _VERSION_MANAGERS.search("".join(lines[-1:])):
+            return True
+        if (program := _forwards_to(lines, name)) and hops < _MAX_WRAPPERS:
+            return not program.startswith("/") or is_genuine(system, program, posixpath.basename(program), hops + 1)
     return _is_packaged(system, real, name) or "/node_modules/" in real
+
+
+def _forwards_to(lines: list[str], name: str) -> str | None:
+    """The program that a wrapper calls, if all it does is to run the tool `name` with its own arguments."""
+    commands = [line for line in lines if not _SETTING.fullmatch(line)]
+    forward = _FORWARD.fullmatch(commands[0]) if len(commands) == 1 else None
+    if forward is None:
+        return None
+    called = posixpath.basename(forward["program"])
+    words = [word for word in forward["options"].split() if word not in _LEADS_ON]
+    as_module = _family(called) in ("python", "uv") and len(words) == 1 and _is_kin(words[0], name)
+    return forward["program"] if as_module or (_is_kin(called, name) and not words) else None
 
 
 def only_extends_path(script: str) -> bool:
