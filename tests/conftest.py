@@ -5,6 +5,8 @@ import pytest
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.places import cache_folder
 
+collect_ignore = ["stored"]
+
 PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "CLAUDE_", "DAYTONA_", "GITHUB_STEP_SUMMARY", "TERMBENCH_UPLOAD")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import time
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from pytest_termbench.plugin.exit_status import Tally
 from pytest_termbench.plugin.parcel import Parcel
 from pytest_termbench.plugin.preflight import Announcement
 from pytest_termbench.plugin.switchboard import Switchboard
+from pytest_termbench.plugin.ticker import Ticker
 from pytest_termbench.plugin.wishes import Wishes
 from pytest_termbench.reporting.terminal import Line, scoreboard
 from pytest_termbench.values.errors import InputError, TermbenchError
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from pytest_termbench.plugin.ledger import Ledger
     from pytest_termbench.values.summary import Summary
 
-_PROGRESS_SECONDS = 2.0
 _MARKUP = {"plain": {}, "bold": {"bold": True}, "good": {"green": True}, "bad": {"red": True}, "warn": {"yellow": True}}
 
 
@@ -41,8 +40,7 @@ class Controller:
         self._tally = Tally()
         self._problems: list[str] = []
         self._notes: list[Line] = []
-        self._progress_due = False
-        self._progress_shown = time.monotonic()
+        self._ticker = Ticker(config)
         if getattr(config.option, "tx", None):
             self._prepare_for_workers()
 
@@ -129,7 +127,7 @@ class Controller:
             self._problems.append(str(error))
             self._tally.undelivered = True
         self._tally.judged_by_gate += report.failed and not self._wishes.settings.verify_canonical
-        self._progress_due = time.monotonic() - self._progress_shown >= _PROGRESS_SECONDS
+        self._ticker.stale = True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
@@ -138,13 +136,8 @@ class Controller:
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logfinish(self) -> None:
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        if self._progress_due and self._ledger is not None and terminal is not None:
-            terminal.ensure_newline()
-            if terminal._tw.width_of_current_line:
-                terminal.write("\n")
-            terminal.write_line(self._ledger.running.line(), cyan=True)
-            self._progress_due, self._progress_shown = False, time.monotonic()
+        if self._ledger is not None:
+            self._ticker.show(self._ledger.running)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:

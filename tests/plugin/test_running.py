@@ -151,10 +151,10 @@ def test_a_failed_workspace_can_be_looked_at_in_a_shell(project):
 def test_the_running_score_is_shown_under_xdist(project):
     project.pack("a", "b")
 
-    with ScriptedServer(lambda request: right(request).after(2.1)) as server:
+    with ScriptedServer(right) as server:
         result = project.run(*model(server), "-n", "2")
 
-    result.stdout.fnmatch_lines(["1/2 done, scripted 100.0"])
+    result.stdout.fnmatch_lines(["*1/2 done, scripted 100.0"])
 
 
 def test_an_audit_counts_false_passes_and_false_failures(project):

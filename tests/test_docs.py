@@ -1,0 +1,87 @@
+"""The manual's links, options, commands and examples are real."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from pytest_termbench.agents.scripted_server import ScriptedServer, solution
+from pytest_termbench.cli import main
+from pytest_termbench.plugin.options import OPTIONS
+from pytest_termbench.plugin.wishes import read_wishes
+from tests.support.project import Project
+
+ROOT = Path(__file__).parent.parent
+PAGES = {str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+
+
+def blocks(page, *languages):
+    return re.findall(rf"^```(?:{'|'.join(languages)})\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def commands(page, program):
+    lines = (line for block in blocks(page, "sh", "console") for line in block.replace("\\\n", " ").splitlines())
+    split = (shlex.split(line.removeprefix("$ "), comments=True) for line in lines if program in line)
+    return [words[1:] for words in split if words[:1] == [program]]
+
+
+def anchors(text):
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", text, re.M)}
+
+
+@pytest.fixture
+def project(pytester, monkeypatch, local):
+    return Project(pytester, monkeypatch)
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere_and_options_exist(page):
+    for link, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", PAGES[page])):
+        target = (ROOT / page).parent / link if link else ROOT / page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target.read_text()), f"{link}#{anchor}"
+    assert set(re.findall(r"--bench-([a-z][a-z-]+)", PAGES[page])) <= {option.name for option in OPTIONS}
+
+
+def test_every_pytest_command_is_accepted(pytester):
+    pytester.makepyprojecttoml(blocks("docs/options.md", "toml")[1])
+    shown = [args for page in PAGES for args in commands(page, "pytest")]
+    runnable = [args for args in shown if not re.search("resume|replay", " ".join(args))]
+
+    wishes = [read_wishes(pytester.parseconfig(*args)) for args in runnable]
+
+    assert len(wishes) > 15
+    assert all(wish.settings.variants or wish.audit for wish in wishes)
+
+
+def test_from_nothing_to_a_pack(project):
+    assert main(commands("docs/scenarios.md", "termbench")[0]) == 0
+    reference, audit, benchmark = commands("docs/scenarios.md", "pytest")
+
+    assert project.run(*reference).ret == 0
+    assert project.run(*audit).ret == 0
+    with ScriptedServer(lambda _: solution(verdict="noop")) as server:
+        project.run(*(server.base_url if arg == "URL" else arg for arg in benchmark)).assert_outcomes(failed=1)
+
+
+def test_the_readmes_scenario_passes_its_audit(project):
+    project.write("build.scenario.yaml", *blocks("README.md", "yaml"))
+
+    assert project.run("--bench-audit").ret == 0
+
+
+def test_the_python_tests_pass_for_their_references_and_fail_for_nothing(project):
+    project.write("test_readme.py", *blocks("README.md", "python"))
+    project.write("test_manual.py", *blocks("docs/scenarios.md", "python"))
+
+    project.run("--agent=reference", "--agent=noop").assert_outcomes(passed=2, failed=2)
+
+
+def test_the_agent_class_runs(project):
+    project.pack("one")
+    project.write("lister.py", *blocks("docs/agents.md", "python"))
+
+    project.run("--agent=lister:Lister")
+
+    assert [(record["stop_reason"], record["calls"]) for record in project.records()] == [("finished", 1)]
