@@ -83,7 +83,7 @@ class PilotAgent(BaseAgent):  # type: ignore[misc]
             raise ValueError(str(error)) from None
 
     async def setup(self, environment: Any) -> None:
-        await asyncio.to_thread(self._install, environment, asyncio.get_running_loop())
+        await asyncio.to_thread(self._install, HarborSite(environment))
 
     async def run(self, instruction: str, environment: Any, context: Any) -> None:
         key = Key("harbor", str(self.session_id), self.name(), 1)
@@ -92,7 +92,7 @@ class PilotAgent(BaseAgent):  # type: ignore[misc]
         )
         # A thread of its own: the loop's shared few would cap the number of trials at once.
         thread, time_up = ThreadPoolExecutor(1), Event()
-        work = asyncio.wrap_future(thread.submit(self._work, assignment, context, time_up))
+        work = asyncio.wrap_future(thread.submit(self._work, assignment, HarborSite(environment), context, time_up))
         thread.shutdown(wait=False)
         try:
             await asyncio.shield(work)
@@ -101,20 +101,20 @@ class PilotAgent(BaseAgent):  # type: ignore[misc]
             await asyncio.wait([work], timeout=CHORE_SECONDS)
             raise
 
-    def _install(self, environment: Any, loop: asyncio.AbstractEventLoop) -> None:
-        shim, self._site = self._shim, HarborSite(environment, loop)
+    def _install(self, site: HarborSite) -> None:
+        shim = self._shim
         for layer in shim.equip(WorkspaceSpec()).layers:
-            self._site.install(layer)
+            site.install(layer)
         self._facts = {
-            "pilot_version": usable_version(shim.binary, self._site, PILOT, open_book=False),
+            "pilot_version": usable_version(shim.binary, site, PILOT, open_book=False),
             "pilot_sha256": sha256(shim.binary),
             **claude_facts(shim.options, shim.context.coordinator.say),
             **user_facts(shim.context.variant, shim.options),
         }
 
-    def _work(self, assignment: Assignment, context: Any, time_up: Event) -> None:
+    def _work(self, assignment: Assignment, site: HarborSite, context: Any, time_up: Event) -> None:
         try:
-            self._record(self._shim.work(assignment, self._site, time_up), assignment, context)
+            self._record(self._shim.work(assignment, site, time_up), assignment, context)
         except AttemptError as error:
             self._record(error.attempt or Attempt(), assignment, context)
             raise _ERRORS.get(error.stop_reason, RuntimeError)(str(error)) from error

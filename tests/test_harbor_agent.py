@@ -55,14 +55,14 @@ def trial_of(tmp_path, done):
 
 
 def test_a_gate_retry_rescues_a_trial(harbor, tmp_path):
-    with messages_api(plan) as server:
+    with messages_api(lambda prompt: [*plan(prompt), "echo retries=$CLAUDE_CODE_MAX_RETRIES"]) as server:
         result, folder = trial_of(tmp_path, harbor(write_task(tmp_path, "hard"), server))
     assert (result["exception_info"], result["verifier_result"]["rewards"]) == (None, {"reward": 1.0})
     assert result["agent_result"]["metadata"]["gate_retries"] == 1
     assert result["agent_result"]["cost_usd"] > 0
     python = Path(os.environ["TERMBENCH_HARBOR"]).resolve().with_name("python")
     subprocess.run([python, "-m", "harbor.utils.trajectory_validator", folder / "agent/trajectory.json"], check=True)
-    assert "echo okay > hard.txt" in (folder / "agent/pilot.log").read_text()
+    assert "retries=0" in (folder / "agent/pilot.log").read_text()
     assert not [path for path in folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 

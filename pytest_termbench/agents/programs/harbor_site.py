@@ -1,11 +1,13 @@
 """Harbor's environment as a place for a program to work. Nothing here imports Harbor."""
 
 import asyncio
+import contextvars
 import math
 import shlex
 import tempfile
 import uuid
 from collections.abc import Coroutine, Mapping
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -22,12 +24,16 @@ _RUN = "bash {script} > {script}.out 2>&1; status=$?; cat {script}.out; rm -f {s
 
 
 class HarborSite:
-    """Blocks on Harbor's event loop, so it must be made and used in another thread. Both streams come as stdout."""
+    """Made on Harbor's event loop, and used from other threads, which it blocks. Both streams come as stdout."""
 
-    def __init__(self, environment: Any, loop: asyncio.AbstractEventLoop) -> None:
-        self._environment, self._loop = environment, loop
+    def __init__(self, environment: Any) -> None:
+        self._environment, self._loop = environment, asyncio.get_running_loop()
+        self._context = contextvars.copy_context()  # Harbor keeps the phase's variables there, as `--ae` sets them.
         self._folder = f"/tmp/termbench-{uuid.uuid4().hex}"
-        self.workdir = self._must("pwd").strip()
+
+    @cached_property
+    def workdir(self) -> str:
+        return self._must("pwd").strip()
 
     def install(self, layer: Layer) -> None:
         for target, source in layer.files:
@@ -75,4 +81,4 @@ class HarborSite:
         return str(result.stdout or "")
 
     def _wait(self, work: Coroutine[Any, Any, _T]) -> _T:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        return self._context.copy().run(asyncio.run_coroutine_threadsafe, work, self._loop).result()

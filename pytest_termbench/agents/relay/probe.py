@@ -15,8 +15,12 @@ from pytest_termbench.values.stop import Stop
 
 _SILENCE_SECONDS = 300.0  # A local server may first have to load the model.
 _PAUSES = (0.5, 2.0, 5.0)
+_API_NAMES = {
+    "anthropic": "Anthropic's Messages API",
+    "openai": "OpenAI's API (for Anthropic's, write the model as anthropic/NAME)",
+}
 _REMEDIES = {
-    Stop.ENDPOINT_UNREACHABLE: "Check --base-url, and that the server runs and speaks {api} API.",
+    Stop.ENDPOINT_UNREACHABLE: "Check --base-url, and that the server runs and speaks {api}.",
     Stop.AUTH_FAILED: "Check {key_env}.",
     Stop.UNKNOWN_MODEL: "Check --model.",
 }
@@ -64,8 +68,7 @@ def error_for(upstream: Upstream, fault: Fault) -> AttemptError:
         fault = replace(fault, stop=Stop.UNKNOWN_MODEL)
     address = upstream.address
     status = f"HTTP {fault.status}: " if fault.status else ""
-    api = "Anthropic's Messages" if upstream.api == "anthropic" else "OpenAI's"
-    remedy = _REMEDIES.get(fault.stop, "").format(api=api, key_env=address.key_env)
+    remedy = _REMEDIES.get(fault.stop, "").format(api=_API_NAMES[upstream.api], key_env=address.key_env)
     said = excerpt(address.redact(fault.message)).rstrip(".")
     stop = Stop.CONTEXT_TOO_SMALL if fault.stop is Stop.CONTEXT_OVERFLOW else fault.stop
     message = f"model {upstream.model!r} at {address.shown}: {status}{said}. {remedy}"

@@ -3,11 +3,15 @@
 import hashlib
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
+from pytest_termbench.agents.programs.events import ClaudeEvents
+from pytest_termbench.agents.programs.job import Job
 from pytest_termbench.agents.scripted_server import ScriptedServer
 from pytest_termbench.values.errors import AttemptError, InputError
+from pytest_termbench.values.evidence import CommandResult
 from tests.support.messages_api import messages_api, refuse, run
 from tests.support.programs import MODEL, STAND_IN_CLAUDE, STAND_IN_PILOT, agent_for, assignment, equipped, output
 
@@ -118,6 +122,25 @@ def test_what_the_model_brings_on_itself_is_graded(local, command, reply, stop):
         agent = pilot(server)
         with equipped(local, agent) as workspace:
             assert agent.work(assignment(), workspace).stop_reason == stop
+
+
+@pytest.mark.parametrize(
+    ("sample", "runs", "expected"),
+    [
+        ("success", 2, ("finished", 1, True)),
+        ("gate-failure", 3, ("gates_failed", 2, False)),
+        ("api-failure", 1, ("agent_crashed", 0, None)),
+    ],
+)
+def test_result_files_recorded_from_the_real_pilot_are_read(local, sample, runs, expected):
+    recorded = Path(__file__).with_name("recorded") / f"pilot-result.{sample}.json"
+    events = ClaudeEvents()
+    for line in ['{"type": "system", "subtype": "init"}', '{"type": "result"}'] * runs:
+        events.feed(line)
+    with equipped(local, agent := pilot()) as workspace:
+        workspace.run("cat > /tmp/result.json", stdin=recorded.read_bytes(), timeout=60)
+        ending = agent.ending(Job(assignment(), workspace, "", 60, "/tmp", "/tmp", {}), CommandResult(0), events)
+    assert (ending.stop, ending.details["gate_retries"], ending.details["gates_passed"]) == expected
 
 
 def test_the_check_records_the_binary(local):

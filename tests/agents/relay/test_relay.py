@@ -153,13 +153,16 @@ def test_usage_is_counted_priced_and_spent(path, stream, script):
     assert (relay.ledger.usage, run.spent, relay.error()) == (expected, [expected], None)
 
 
-def test_a_stream_is_made_to_report_usage_and_the_client_does_not_notice():
+def test_a_stream_is_made_to_report_usage_and_the_openai_client_does_not_notice():
+    from openai import OpenAI
+
     reply = chunks({"choices": [{"delta": {"content": "hi"}}]}, {"choices": [], "usage": OPENAI_USAGE})
     with relayed([reply]) as (relay, server), relay:
-        _, body, _ = post(relay, "/v1/chat/completions", {**ASK, "stream": True})
+        client = OpenAI(base_url=f"http://127.0.0.1:{relay.port}/v1", api_key=relay.token)
+        with client:
+            said = [chunk.choices[0].delta.content for chunk in client.chat.completions.create(**ASK, stream=True)]
     assert server.requests[0].body["stream_options"] == {"include_usage": True}
-    assert '"hi"' in body
-    assert "usage" not in body
+    assert (said, relay.ledger.usage.tokens) == (["hi"], 120)
 
 
 def test_missing_usage_is_unknown_and_not_zero():
