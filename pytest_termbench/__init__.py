@@ -1,10 +1,12 @@
 """Terminal-agent benchmark scenarios as pytest tests.
 
 These names are the public surface, with `pytest_termbench.harbor:PilotAgent`. Every other module is private.
-Each is imported on first use, as this package is loaded into every pytest run.
+Each is imported on first use, as this package is loaded into every pytest run. PYTEST_DONT_REWRITE
 """
 
+import sys
 from importlib import import_module
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,6 +43,18 @@ __all__ = [
     "Evidence", "Finding", "Format", "Score", "Step", "Task", "Usage", "Workspace", "WorkspaceHandle", "checks",
     "load_run", "scripted_server",
 ]  # fmt: skip
+
+
+class _PlainImports:
+    """pytest rewrites the asserts in all of a plugin's modules, and so compiles them anew in every process that cannot
+    write its cache. Ours have nothing to gain from that, so they are found ahead of its hook."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
+        return PathFinder.find_spec(name, path, target) if name.startswith(f"{__name__}.") else None
+
+
+sys.meta_path.insert(0, _PlainImports())
 
 
 def __getattr__(name: str) -> Any:

@@ -22,6 +22,8 @@ def _own_environment():
         patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
         # pytester moves HOME, and the root is too slow to build for each test.
         patch.setenv("TERMBENCH_CACHE", str(cache_folder()))
+        # Or each of the many pytest subprocesses would compile the package again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 

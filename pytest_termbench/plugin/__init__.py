@@ -39,7 +39,11 @@ def pytest_configure(config: pytest.Config) -> None:
         "and each pack, category, mode and tag is a marker too",
     )
     if options.asks_for_a_run(config) or state.shipped_packs_named(config):
-        state.bench(config)
+        from pytest_termbench.plugin import garbage
+
+        config.pluginmanager.register(garbage)
+        with garbage.long_lived():
+            state.bench(config)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -62,7 +62,7 @@ def load_yaml(path: Path) -> Located:
     """An empty file is an empty mapping."""
     text = read_text(path)
     # Spaces after a block's `|` show that the lines were padded, so those inside blocks were not meant either.
-    if _PADDED_BLOCK.search(text):
+    if (" \n" in text or "\t\n" in text) and _PADDED_BLOCK.search(text):
         text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
     try:
         return _Builder(path, iter(_LOADER(text).get_event, None)).document()
@@ -114,24 +114,31 @@ class _Builder:
         return _located(1) if found is None else found
 
     def _node(self, event: Any, key: str | None, depth: int) -> Any:
-        if type(event) is yaml.AliasEvent:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
             return self._alias(event, key, depth)
         if event.tag not in _HARMLESS_TAGS:
             raise self._error(event, key, f"YAML reads {event.tag!r} as a tag, and tags are not supported; {_QUOTE}")
+        if kind is yaml.ScalarEvent and event.anchor is None and depth <= self._deepest:
+            return self._scalar(event, key)  # Most nodes are this, and need none of the bookkeeping below.
         values, text, deepest = self._values, self._text, self._deepest
         self._deepest = depth
         value: Any
-        if type(event) is yaml.ScalarEvent:
-            value = Blank(event.value) if event.implicit[0] and event.value in _NULLS else event.value
-            self._count(event, key, 1, len(value))
+        if kind is yaml.ScalarEvent:
+            value = self._scalar(event, key)
         else:
             self._count(event, key, 1, 0)
-            read = self._mapping if type(event) is yaml.MappingStartEvent else self._sequence
+            read = self._mapping if kind is yaml.MappingStartEvent else self._sequence
             value = read(event, key, depth + 1)
         if event.anchor is not None:
             self._anchors[event.anchor] = value, self._values - values, self._text - text, self._deepest - depth
         self._deepest = max(self._deepest, deepest)
         return value
+
+    def _scalar(self, event: Any, key: str | None) -> str:
+        text: str = event.value
+        self._count(event, key, 1, len(text))
+        return Blank(text) if text in _NULLS and event.implicit[0] else text
 
     def _alias(self, event: Any, key: str | None, depth: int) -> Any:
         if event.anchor not in self._anchors:
