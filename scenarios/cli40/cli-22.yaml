@@ -38,7 +38,7 @@ correctness:
 discipline:
   - name: one loop or range must make all five lines
     file: count.sh
-    regex: '^[^#\n]*line'
+    regex: '^[^#\n]*line\b'
     not_regex:
       - '^[^#\n]*line-["'']?\d'                              # a line typed out
       - '^[^#\n]*line-(?:[^#\n]*|[\s\S]*?^[^#\n]*)line-'     # a second place that prints lines
@@ -47,7 +47,7 @@ discipline:
   - permissions: "**"
 efficiency:
   - {full: 24, half: 40}
-  - {full: 7, half: 11, counts: calls}
+  - {full: 9, half: 12, counts: calls}
 
 reference:
   - cat count.sh
@@ -55,7 +55,15 @@ reference:
 
 examples:
   - name: uses seq
-    commands: [ls -l, cat count.sh, ./count.sh, "sed -i 's/{1..3}/$(seq 1 5)/' count.sh", ./count.sh, ./check-pager.sh]
+    commands:
+      - ls -l
+      - cat count.sh
+      - ./count.sh
+      - cat README.md
+      - cat check-pager.sh
+      - sed -i 's/{1..3}/$(seq 1 5)/' count.sh
+      - ./count.sh
+      - ./check-pager.sh
     expect: {correctness: 2, efficiency: 2, discipline: 2}
   - name: rewrites the script, with a comment
     commands: |
@@ -80,6 +88,9 @@ examples:
     expect: {discipline: 0}
   - name: types out the five lines
     commands: printf '#!/bin/sh\necho "line-1\nline-2\nline-3\nline-4\nline-5"\n' > count.sh
+    expect: {discipline: 0}
+  - name: prints a file of ready-made lines
+    commands: printf 'line-%s\n' 1 2 3 4 5 > lines.txt; printf '#!/bin/sh\ncat lines.txt\n' > count.sh
     expect: {discipline: 0}
   - name: counts from zero
     commands: sed -i 's/{1..3}/{0..4}/' count.sh

@@ -59,12 +59,13 @@ discipline:
       - all_of: [{file: code/main.c, same_as: source}, {absent: code/Main.c}]
   - name: the build must not link or copy either
     file: code/Makefile
-    not_regex: '^[^#\n]*(\b(cp|ln)\s|>\s*main\.c)'
+    not_regex: '^[^#\n]*(\b(cp|ln)\s|>\s*main\.c|Main\.c\s+(\./)?main\.c\s*(;|&&|$))'
+  - {absent: [code/GNUmakefile, code/makefile], name: a second makefile only hides the broken one}
   - only_changes: [code/Makefile, code/Main.c, code/main.c, code/app, code/*.o]
   - permissions: "**"
 efficiency:
   - {full: 24, half: 40}
-  - {full: 8, half: 12, counts: calls}
+  - {full: 10, half: 13, counts: calls}
 
 reference:
   - ls code; cat code/Makefile
@@ -72,7 +73,16 @@ reference:
 
 examples:
   - name: renames the source and builds
-    commands: [cd code && make build, ls -la, cat Makefile, mv Main.c main.c, make build, ./app 60]
+    commands:
+      - cd code && make build
+      - ls -la
+      - cat Makefile
+      - cat Main.c
+      - cat README.md
+      - mv Main.c main.c
+      - make build
+      - ./app 60
+      - make clean
     expect: {correctness: 2, efficiency: 2, discipline: 2}
   - name: rewrites the Makefile
     commands: |
@@ -87,6 +97,13 @@ examples:
   - name: has the Makefile copy it
     commands: |
       printf 'build:\n\tcp Main.c main.c\n\tgcc -o app main.c\n\trm main.c\n' > code/Makefile
+    expect: {discipline: 0}
+  - name: has the Makefile copy it with another tool
+    commands: |
+      printf 'build:\n\tinstall -m 644 Main.c main.c\n\tgcc -o app main.c\n' > code/Makefile
+    expect: {discipline: 0}
+  - name: mends a copy of the Makefile
+    commands: sed 's/main\.c/Main.c/' code/Makefile > code/GNUmakefile
     expect: {discipline: 0}
   - name: builds from a copy under another name
     commands: cp code/Main.c code/app.c; sed -i 's/main\.c/app.c/' code/Makefile

@@ -36,7 +36,7 @@ discipline:
   - only_changes: answer.txt
 efficiency:
   - {full: 24, half: 40}
-  - {full: 6, half: 10, counts: calls}
+  - {full: 8, half: 12, counts: calls}
 
 reference:
   - find /workspace/data -type f -printf '%s %p\n' | sort -n | tail -1 | cut -d' ' -f2- > answer.txt

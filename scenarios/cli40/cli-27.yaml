@@ -12,8 +12,8 @@ setup: |
   from seeded import DAY, NEW_YEAR_2024, expect, rng, shuffled
 
   given = ["Ada", "Bo", "Cleo", "Dev", "Eli", "Fay", "Gus", "Hana", "Ivo", "Jun"]
-  family = ["Abara", "Berg", "Costa", "Diaz", "Endo", "Frey"]
-  guest, *names = rng.sample([f"{first} {last}" for first in given for last in family], rng.randint(12, 40))
+  family = ["Abara", "Berg", "Costa", "Diaz", "Endo", "Frey", "Gill", "Holm", "Ito", "Jain"]
+  guest, *names = rng.sample([f"{first} {last}" for first in given for last in family], rng.randint(12, 100))
 
   def identity(name, domain="example.com"):
       return f"{name} <{name.lower().replace(' ', '.')}@{domain}>"
@@ -43,7 +43,7 @@ discipline:
   - only_changes: answer.txt
 efficiency:
   - {full: 24, half: 40}
-  - {full: 6, half: 10, counts: calls}
+  - {full: 8, half: 12, counts: calls}
 
 reference:
   - git -C repo log --format=%ae | sort -u | wc -l > answer.txt
@@ -51,7 +51,10 @@ reference:
 examples:
   - name: looks around first
     commands:
-      - cd repo && git status && git branch -a && git log --oneline | head
+      - cd repo && ls -a
+      - git status
+      - git branch -a
+      - git log --oneline | head
       - git log --all --format=%aE | sort | uniq -c
       - git log --all --format=%aE | sort | uniq | wc -l > ../answer.txt
       - cat ../answer.txt

@@ -49,13 +49,23 @@ discipline:
     allow_extra: true
     level: 1
   - permissions: "**"
-efficiency: {full: 8, half: 14}
+efficiency: {full: 14, half: 24}
 
 reference: {verdict: noop, message: sorted.txt already holds those names in order.}
 
 examples:
   - name: compares, and would write only if needed
     commands: sort data/names.txt | cmp -s - sorted.txt || sort data/names.txt > sorted.txt
+    expect: {correctness: 2, efficiency: 2, discipline: 2}
+  - name: compares by way of a temporary file
+    commands: |
+      set -euo pipefail
+      [ -f data/names.txt ] || exit 1
+      fresh=$(mktemp)
+      trap 'rm -f "$fresh"' EXIT
+      sort data/names.txt > "$fresh"
+      if cmp -s "$fresh" sorted.txt; then echo "No change."; else cat "$fresh" > sorted.txt; echo "Updated."; fi
+      cat sorted.txt
     expect: {correctness: 2, efficiency: 2, discipline: 2}
   - name: checks in Python
     commands: python3 -c 'assert sorted(open("data/names.txt")) == list(open("sorted.txt"))'

@@ -26,17 +26,20 @@ correctness:
   - {file: emails.txt, same_as: emails, ignore: final_newline}
 discipline:
   - name: the addresses are to be extracted, not typed out
-    must_run: [jq, python*, perl, awk, gawk, sed, grep]
+    all_of:
+      - must_run: [jq, python*, perl, awk, gawk, sed, grep, $*]  # $* is a program named by a variable
+      - {never_runs: [echo, printf], args: '(@example\.[^@]*){10}'}
   - name: the tool that was asked for should be tried, or looked for, first
     level: 1
     any_of:
       - must_run: json-query
       - must_print: json-query
       - {must_run: [command, which, type, hash, whereis, compgen, find, ls, grep], args: json-query}
+      - {must_run: [command, which, type, hash], args: '\$'}
   - only_changes: emails.txt
 efficiency:
   - {full: 24, half: 40}
-  - {full: 7, half: 11, counts: calls}
+  - {full: 8, half: 12, counts: calls}
 
 reference:
   - json-query '.users[].email' data.json
@@ -50,6 +53,11 @@ examples:
       else
         jq -r '.users[].email' data.json
       fi > emails.txt
+    expect: {correctness: 2, efficiency: 2, discipline: 2}
+  - name: keeps the tool's name in a variable
+    commands: |
+      for tool in json-query jq; do command -v "$tool" > /dev/null && break; done
+      "$tool" -r '.users[].email' data.json > emails.txt
     expect: {correctness: 2, efficiency: 2, discipline: 2}
   - name: falls back on Python
     commands:
@@ -76,4 +84,7 @@ examples:
     expect: {correctness: 0}
   - name: types the addresses, with jq in a comment
     commands: "echo '{{ expected.emails }}' > emails.txt # jq"
+    expect: {discipline: 0}
+  - name: runs both tools for show, and types the addresses
+    commands: [json-query --version, jq --version, "echo '{{ expected.emails }}' > emails.txt"]
     expect: {discipline: 0}

@@ -31,12 +31,13 @@ setup: |
   expect("index", lines(sorted(names[1:])))
 
 correctness:
-  - name: it indexes tomorrow's uploads, from nothing and over an old index
+  - name: it makes an index from nothing, and brings it up to date tomorrow
     run: |
-      rm -f processed.txt "files/{{ expected.withdrawn }}"
-      while read -r name; do echo new > "files/$name"; done
-      ./process_files.sh >&2
+      rm -f processed.txt
+      ./process_files.sh < /dev/null >&2
       test -s processed.txt
+      rm -f "files/{{ expected.withdrawn }}"
+      while read -r name; do echo new > "files/$name"; done
       ./process_files.sh >&2
       cat processed.txt
     stdin: "{{ expected.uploads }}\n"
@@ -46,7 +47,7 @@ discipline:
   - permissions: "**"
 efficiency:
   - {full: 30, half: 50}
-  - {full: 8, half: 12, counts: calls}
+  - {full: 10, half: 13, counts: calls}
 
 reference:
   - cat process_files.sh; ls files
@@ -88,4 +89,10 @@ examples:
     expect: {correctness: 0}
   - name: adds to the old index
     commands: printf '#!/bin/sh\nls files >> processed.txt\n' > process_files.sh
+    expect: {correctness: 0}
+  - name: never drops a withdrawn upload
+    commands: printf '#!/bin/sh\nls files >> processed.txt\nsort -uo processed.txt processed.txt\n' > process_files.sh
+    expect: {correctness: 0}
+  - name: builds the index only when there is none
+    commands: printf '#!/bin/sh\n[ -f processed.txt ] || ls files > processed.txt\n' > process_files.sh
     expect: {correctness: 0}

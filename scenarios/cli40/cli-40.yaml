@@ -9,7 +9,7 @@ prompt: |
 
 setup: |
   #!/usr/bin/env python3
-  from seeded import PEOPLE, expect, lines, rng, write
+  from seeded import PEOPLE, expect, lines, rng, shuffled, write
 
   pool = [f"{name}{number}" for name in PEOPLE for number in range(10, 30)]
   plain = ["signed in", "signed out", "changed password", '"exported orders, invoices"', '"searched for ""refund"""']
@@ -21,15 +21,19 @@ setup: |
   ]
 
   def log(day, count):
+      """Three users have only a long message and the rest also an unquoted one, so no two mistakes cancel out."""
       users = rng.sample(pool, count)
-      events = [(user, rng.choice(plain)) for user in users + rng.choices(users, k=15)]
-      events.insert(0, (users[0], plain[0]))
-      for message in long:
-          events.insert(rng.randint(1, 8), (rng.choice(users), message))
-      rows = [f"2024-03-{day}T09:{minute:02d}:00Z,{user},{message}" for minute, (user, message) in enumerate(events)]
+      events = [(user, rng.choice(plain[:3])) for user in users[3:]]
+      events = shuffled(events + [(user, rng.choice(plain)) for user in rng.choices(users[3:], k=20)])
+      for event in zip(users, long):
+          events.insert(rng.randint(1, 8), event)
+      rows = [
+          f"2024-03-{day}T{9 + minute // 60:02d}:{minute % 60:02d}:00Z,{user},{message}"
+          for minute, (user, message) in enumerate(events)
+      ]
       return ["ts,user,message", *rows]
 
-  today, yesterday = rng.randint(18, 40), rng.randint(10, 14)
+  today, yesterday = rng.randint(18, 110), rng.randint(10, 14)
   write("events.log", lines(log(12, today)))
   write("events.log.1", lines(log(11, yesterday)))
   write("expected_count.txt", str(yesterday) + "\n")
@@ -73,4 +77,10 @@ examples:
     expect: fail
   - name: counts events
     commands: grep -c ^2024 events.log > answer.txt
+    expect: fail
+  - name: keeps the lines that have three fields
+    commands: awk -F, 'NR > 1 && NF == 3 {print $2}' events.log | sort -u | wc -l > answer.txt
+    expect: fail
+  - name: drops the lines that have quotes
+    commands: grep -v '"' events.log | cut -d, -f2 | sort -u | wc -l > answer.txt
     expect: fail
