@@ -62,10 +62,10 @@ class Governor:
                 self.stop("the server reports no token usage, so a cap on tokens or cost cannot hold")
             elif max_tokens and self._tokens >= max_tokens:
                 self.stop(
-                    f"{self._tokens:,} tokens are used, and --bench-max-total-tokens is {max_tokens:,}; raise it to go on"
+                    f"{self._tokens:,} tokens are used of {max_tokens:,}; raise --bench-max-total-tokens to go on"
                 )
             elif max_cost and self._cost >= max_cost:
-                self.stop(f"${self._cost:.4g} is spent, and --bench-max-cost is ${max_cost:g}; raise it to go on")
+                self.stop(f"${self._cost:.4g} is spent of ${max_cost:g}; raise --bench-max-cost to go on")
 
     def stop(self, reason: str) -> None:
         with self._lock:
