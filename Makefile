@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 
 # Read by the shell, so that nothing in a model's name or a URL is run.
 export MODEL BASE_URL
+# Or each of the tests' many pytest processes would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench test lint test-full test-live perf system
+.PHONY: bench test lint test-full test-live perf system root
 
-bench: system $(VENV)/.run  ## Run the pack: with MODEL=… BASE_URL=… on that model, else on the reference solutions
-	$(BIN)/pytest -m cli40 $(if $(MODEL),--bench-model="$$MODEL",--verify-canonical) $(if $(BASE_URL),--bench-base-url="$$BASE_URL") $(ARGS)
+bench: $(VENV)/.run  ## Run the pack: with MODEL=… BASE_URL=… on that model, else on the reference solutions
+	$(if $(MODEL),,$(if $(findstring command,$(origin BASE_URL)),$(error BASE_URL needs MODEL=NAME too)))
+	$(BIN)/pytest -m cli40 $(if $(MODEL),--bench-model="$$MODEL" $(if $(BASE_URL),--bench-base-url="$$BASE_URL"),--verify-canonical) $(ARGS)
 
-test: system lint  ## Lint, types and the quick tests
+test: lint root  ## Lint, types and the quick tests
+	@scripts/install-system.sh test
 	$(BIN)/pytest tests -n 2 -m "not heavy and not opt_in" $(ARGS)
 
 lint: $(VENV)/.dev
@@ -20,31 +24,39 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-full: system $(VENV)/.dev  ## The heavy integrations, and the shipped packs on both back ends
-	scripts/install-system.sh test
+test-full: root  ## The heavy integrations, and the shipped packs on both back ends
+	@scripts/install-system.sh test
+	@scripts/install-system.sh full
 	$(BIN)/pytest tests -n 2 -m "heavy or opt_in" -rsfE $(ARGS)
 	$(BIN)/pytest -q -n 2 -m cli40 --verify-canonical --bench-workspace=local
 	$(BIN)/pytest -q -n 2 -m "cli40 or tb_sampler" --verify-canonical --bench-workspace=docker
 	$(BIN)/pytest -q -n 2 -m cli40 --bench-audit --bench-workspace=local
 
-test-live: system $(VENV)/.dev  ## A real small model, on Ollama and on llama.cpp; needs micromamba
+test-live: root  ## A real small model, on Ollama and on llama.cpp; needs micromamba
+	@scripts/install-system.sh live
 	TERMBENCH_LIVE=1 $(BIN)/pytest tests/test_live.py -s $(ARGS)
 
-perf: system $(VENV)/.dev  ## The figures in docs/performance.md; ARGS=--help lists the options
+perf: root  ## The figures in docs/performance.md; ARGS=--help lists the options
 	$(BIN)/python -m benchmarks $(ARGS)
 
 system:
 	@PYTHON="$(PYTHON)" scripts/install-system.sh run
 
-$(BIN)/pip: | system
-	$(PYTHON) -m venv $(VENV)
+# With the archive in the cache, the docker back end imports it and asks no registry.
+root: $(VENV)/.dev
+	@! command -v mmdebstrap >/dev/null || $(BIN)/python -c 'from pytest_termbench.workspace import debian; debian.root_tar((), print)'
 
-$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
+# A stamp is written last, so whatever was cut short is done again.
+define install
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable $(1)
+	@touch $(VENV)/.run $@
+endef
+
+$(VENV)/.run: pyproject.toml constraints.txt | system
 	@echo "Installing pytest-termbench and its dependencies into $(VENV)"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
-	@touch $@
+	$(call install,.)
 
-$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.dev: pyproject.toml constraints.txt | system
 	@echo "Installing pytest-termbench, its dependencies and the development tools into $(VENV)"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@touch $@ $(VENV)/.run
+	$(call install,'.[dev]')
