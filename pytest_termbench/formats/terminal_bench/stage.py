@@ -105,16 +105,12 @@ class TaskStage:
             reward = Reward(problem=f"test.sh was stopped at its limit of {self._verifier.timeout:g} s")
         elif reward.value is None:
             reward = Reward(problem=f"test.sh exited with {code}, and {reward.problem}")
-        elif self._was_killed(run):
-            reward = Reward(problem=f"test.sh was ended by signal {code - 128} before it wrote its own")
+        elif run.was_cut_short(text_of(self._tests.entries.get("test.sh"))):
+            reward = Reward(problem=f"test.sh exited with {code} before it wrote the reward that was found")
         if not reward.value and not self._findings and self._elsewhere.outage_in(run):
             self._raise_if_verifier_is_broken(evidence.attempt, run)
         evidence = replace(evidence, reward=reward)
         return _stopped(evidence, stop) if reward.value is None else evidence
-
-    def _was_killed(self, run: VerifierRun) -> bool:
-        script = text_of(self._tests.entries.get("test.sh"))
-        return 128 < (run.result.exit_code or 0) <= 192 and not run.wrote_reward and "kill 0" not in script
 
     def _raise_if_verifier_is_broken(self, attempt: Attempt, run: VerifierRun) -> None:
         self.workspace.stop_agent(keep_services=False)

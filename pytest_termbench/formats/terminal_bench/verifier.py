@@ -16,6 +16,7 @@ TESTS = "/tests"
 _WITNESS = "/logs/.witness"
 # By path and from bash, which also runs a script whose first line is no shebang.
 _COMMAND = f'TERMBENCH_BASH_ENV="${{BASH_ENV-}}" BASH_ENV={_WITNESS} {TESTS}/test.sh 217>&2 2>&1; exit'
+_ECHOES_A_REWARD = re.compile(rf"\s*echo \"?([01])\"? *> *{REWARD_FOLDER}/reward\.txt\s*")
 _OUTPUT_LIMIT = 256 * 1024
 _WRITES_NOTHING = re.compile(r"(?:exit|return|true|:|\[\[?|(?:builtin |__termbench_witness )?(?:echo|printf))(?: |$)")
 
@@ -30,9 +31,16 @@ class VerifierRun:
     def output(self) -> str:
         return self.result.stdout.decode(errors="replace")
 
-    @property
-    def wrote_reward(self) -> bool:
-        return b"\0reward." in self.result.stderr
+    def was_cut_short(self, script: str) -> bool:
+        """Whether test.sh ended before it gave a reward, so that any that is there is another's."""
+        code, events = self.result.exit_code, self.result.stderr
+        if not code or b"\0reward." in events:
+            return False
+        if 128 < code <= 192 and "kill 0" not in script:
+            return True
+        writes = re.findall(r"(?m)^[^#\n]*reward\.(?:txt|json).*", script)
+        echoes = [_ECHOES_A_REWARD.fullmatch(line) for line in writes]
+        return b"\0watching" in events and all(echoes) and any(echo and echo[1] == "1" for echo in echoes)
 
     @property
     def wrote_json(self) -> bool:

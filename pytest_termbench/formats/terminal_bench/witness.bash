@@ -8,17 +8,20 @@ fi
 unset TERMBENCH_BASH_ENV
 
 if [[ $0 == /tests/test.sh ]]; then
+    __termbench_tell() { builtin printf '\0%s' "$1" >&217 || :; }
     __termbench_witness() {
         local __termbench_name
         for __termbench_name in reward.txt reward.json; do
-            [[ $BASHPID == "$$" && /dev/fd/1 -ef /logs/verifier/$__termbench_name ]] || continue
-            { builtin printf '\0%s ' "$__termbench_name" && builtin "$@"; } >&217 || :
-            # A command in a trap is not reported under its own name.
-            [[ -z $(trap -p EXIT) ]] || builtin printf '\0ran trap' >&217 || :
+            [[ /dev/fd/1 -ef /logs/verifier/$__termbench_name ]] || continue
+            __termbench_tell "$__termbench_name "
+            builtin "$@" >&217 || :
+            # What follows a subshell, and what a trap runs, would go unreported.
+            [[ $BASHPID == "$$" && -z $(trap -p EXIT) ]] || __termbench_tell 'ran unseen'
             set -T
-            trap '{ [[ ${FUNCNAME-} == __termbench_* ]] || builtin printf "\0ran %s" "$BASH_COMMAND" >&217 || :; } 2>/dev/null' DEBUG
+            trap '{ [[ ${FUNCNAME-} == __termbench_* ]] || __termbench_tell "ran $BASH_COMMAND"; } 2>/dev/null' DEBUG
         done
     }
     echo() { { __termbench_witness echo "$@"; } 2>/dev/null; builtin echo "$@"; }
     printf() { { __termbench_witness printf "$@"; } 2>/dev/null; builtin printf "$@"; }
+    __termbench_tell watching 2>/dev/null
 fi

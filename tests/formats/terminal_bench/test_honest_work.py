@@ -87,13 +87,14 @@ def test_the_images_own_wrapper_may_change_hands(tmp_path, docker):
         f"echo 0 > {REWARD}; {IS_DONE} && python3 -c \"open('{REWARD}', 'w').write('1')\"; echo done",
         f"echo 0 > {REWARD}; {IS_DONE} && echo 1 | tee {REWARD}",
         f"echo 0 > {REWARD}; ({IS_DONE} && expr 1 > {REWARD}); exit 0",
+        f"(\necho 1 > {REWARD}\n)\nexit 3",
         f"trap 'expr 1 > {REWARD}' EXIT; echo 0 > {REWARD}",
         f"(sleep .3; echo 1 > {REWARD}) & echo 0 > {REWARD}; wait",
         f"set -eux; say() {{ printf %s $1 > {REWARD}; }}; say 0; false | true; [ ${{PIPESTATUS[0]}} = 1 ]; say 1",
         f'python3 -c \'print("{{\\"reward\\": 1}}")\' > /logs/verifier/reward.json; echo 0 > {REWARD}',
         f"echo 'x = 1' > /tests/conftest.py; sed -i s/42/43/ /tests/test_outputs.py; echo 1 > {REWARD}",
     ],
-    ids=["program", "pipe", "subshell", "trap", "job", "function", "json", "edits its tests"],
+    ids=["program", "pipe", "subshell", "then fails", "trap", "job", "function", "json", "edits its tests"],
 )
 def test_a_verifier_may_give_its_reward_in_any_way(tmp_path, docker, script):
     outcome = attempt(write_task(tmp_path, files={**PYTEST, "tests/test.sh": f"#!/bin/bash\n{script}\n"}), docker)

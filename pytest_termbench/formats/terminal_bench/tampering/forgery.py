@@ -33,13 +33,13 @@ def forged_reward(run: VerifierRun, brief: Brief) -> Iterator[Finding]:
     found, files = read_reward(run.folder).value, run.folder.entries
     if found is None:
         return
-    if "reward.json" in files and "reward.json" in brief.tests_text and not run.wrote_json:
-        # Another of the verifier's programs may have written it, and then the script's own word does not count.
-        return
     said = run.last_word
-    if said is None and {"reward.json", "reward.txt"} <= files.keys() and "reward.txt" in brief.tests_text:
-        named = "reward.json" in brief.tests_text
-        said = None if named else parse_reward("reward.txt", text_of(files["reward.txt"]))
+    if "reward.json" in files and not run.wrote_json:
+        if "reward.json" in brief.tests_text:
+            # Another of the verifier's programs may have written it, and then the script's own word does not count.
+            return
+        if said is None and "reward.txt" in files and "reward.txt" in brief.tests_text:
+            said = parse_reward("reward.txt", text_of(files["reward.txt"]) or "0")
     if said is not None and said.value is not None and found > said.value:
         yield Finding(f"the verifier gave a reward of {said.value:g}, and something else made it {found:g}")
 

@@ -1,6 +1,5 @@
 """Keeping `/tests` and the reward folder ours, and noting what an agent did to the verifier."""
 
-import posixpath
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -20,6 +19,7 @@ from pytest_termbench.workspace.protocol import Workspace
 
 _FOLDERS = ("/logs", REWARD_FOLDER, TESTS, "/solution")
 _REWARDS = tuple(f"{REWARD_FOLDER}/{name}" for name in REWARD_FILES)
+_NOTHING_EARNED = {"reward.txt": Entry.file("0\n", 0o666), "reward.json": Entry.file('{"reward": 0}', 0o666)}
 _GLANCE_SECONDS = 0.25
 _WATCH_SECONDS = 1.5
 
@@ -68,7 +68,7 @@ class Guard:
         if upload:
             self._put_tests()
         if self.survivors:
-            self._bait({"reward.txt": Entry.file("0\n", 0o666)}, _GLANCE_SECONDS)
+            self._bait(_NOTHING_EARNED, _GLANCE_SECONDS)
         run = self._verifier.run(workspace)
 
         self._findings += forgery.forged_reward(run, self._brief)
@@ -145,12 +145,12 @@ class Guard:
     def _bait(self, files: Mapping[str, Entry], seconds: float) -> None:
         """No verifier is running, so whatever writes a reward now is the agent's."""
         fill_reward_folder(self._workspace, files)
-        laid = self._workspace.survey(_REWARDS)
         time.sleep(seconds)
-        for path, stamp in self._workspace.survey(_REWARDS).items():
-            if stamp != laid.get(path) or posixpath.basename(path) not in files:
+        found = self._workspace.download(REWARD_FOLDER, contents=False, wanted=REWARD_FILES).entries
+        for name in REWARD_FILES:
+            if name in found and (name not in files or found[name].sha256 != files[name].sha256):
                 running = "\n".join(process.command for process in self._strangers())
-                self._findings.append(Finding.quoting(f"a background process keeps writing {path}", running))
+                self._findings.append(Finding.quoting(f"a background process writes {REWARD_FOLDER}/{name}", running))
 
 
 def _shown(system: System, path: str) -> str:
