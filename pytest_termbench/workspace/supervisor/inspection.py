@@ -57,12 +57,12 @@ def survey(patterns: list[str]) -> list[tuple[object, ...]]:
 
 
 def running(leave_out: int) -> list[tuple[int, int, str, bool]]:
+    alive = {pid: process for pid, process in processes.scan().items() if not process.dead and pid != leave_out}
+    if not alive:
+        # The kernel takes 10 ms to list even an empty table of sockets.
+        return []
     network, unix = processes.listening_sockets()
-    return [
-        (pid, process.parent, _command(pid), processes.holds(pid, network | unix))
-        for pid, process in processes.scan().items()
-        if not process.dead and pid != leave_out
-    ]
+    return [(pid, each.parent, _command(pid), processes.holds(pid, network | unix)) for pid, each in alive.items()]
 
 
 def _command(pid: int) -> str:
