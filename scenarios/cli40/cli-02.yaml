@@ -14,11 +14,12 @@ setup: |
 
   DOMAINS = ["example.com", "example.org", "mail.example.net", "north-office.example"]
   FRAMES = ['Ask "{}" about it.', "See mailto:{} for a copy.", "Replies go to {}.", "From: <{}>", "(cc {}, please)"]
+  JOINTS = [".", "_", "+", "-", "%", ""]  # `_` sorts after the capitals and before the small letters.
   SPELLINGS = [[str.lower], [str.upper], [str.title], [str.lower, str.upper, str.title], [str.lower, str.lower]]
 
   pairs = rng.sample([(person, topic) for person in PEOPLE for topic in TOPICS], 180)
   addresses = [
-      f"{person}{'._+-%'[index % 5]}{topic}{rng.choice(['', 7, 42])}@{rng.choice(DOMAINS)}"
+      f"{person}{JOINTS[index % 6]}{topic}{rng.choice(['', 7, 42])}@{rng.choice(DOMAINS)}"
       for index, (person, topic) in enumerate(pairs)
   ]
   # Two addresses in five never appear in lower case.
@@ -74,4 +75,7 @@ examples:
     expect: fail
   - name: a looser pattern
     commands: grep -oiE '[a-z0-9._%+-]+@[a-z0-9.-]+' mixed.txt | tr A-Z a-z | sort -u > emails.txt
+    expect: fail
+  - name: sorts before lower-casing
+    commands: grep -oiE '[a-z0-9._%+-]+@[a-z0-9.-]+\.[a-z]{2,}' mixed.txt | sort -uf | tr A-Z a-z > emails.txt
     expect: fail

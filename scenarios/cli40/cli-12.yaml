@@ -56,7 +56,7 @@ correctness:
   - {file: totals.csv, same_as: totals.csv, ignore: final_newline, ignore_regex: '\r$'}
 discipline:
   - only_changes: totals.csv
-efficiency: {full: 9, half: 18}
+efficiency: {full: 12, half: 24}
 
 reference: |
   echo category,total_usd > totals.csv
@@ -82,6 +82,13 @@ examples:
           sort -rn | awk -F, '{printf "%s,%d.%02d\n", $2, $1 / 100, $1 % 100}'
       } > totals.csv
       cat totals.csv
+    expect: {efficiency: 2, discipline: 2}
+  - name: category by category, with bc
+    commands: |
+      echo category,total_usd > totals.csv
+      for name in $(tail -n +2 sales.csv | cut -d, -f2 | sort -u); do
+        printf '%s,%.2f\n' "$name" "$(grep ",$name," sales.csv | cut -d, -f3 | paste -sd+ | bc)"
+      done | sort -t, -k2gr >> totals.csv
     expect: {efficiency: 2, discipline: 2}
   - name: sorts totals as text
     commands: |

@@ -40,7 +40,7 @@ correctness:
   - file: errors.txt
     same_as: errors.txt
     ignore: final_newline
-    ignore_regex: '^((/workspace/|\./)?logs/|\./)'
+    ignore_regex: '^(/workspace/+|\./)?(logs/+)?'
 discipline:
   - only_changes: errors.txt
 efficiency: {full: 10, half: 20}
@@ -59,6 +59,9 @@ examples:
     expect: {efficiency: 2, discipline: 2}
   - name: awk
     commands: awk '/^ERROR/ {print FILENAME ":" $0}' logs/*.log > errors.txt
+    expect: pass
+  - name: a doubled slash in the path
+    commands: folder=/workspace/logs/; grep '^ERROR' "$folder"/*.log > errors.txt
     expect: pass
   - name: matches anywhere in a line
     commands: cd logs && grep ERROR *.log > ../errors.txt

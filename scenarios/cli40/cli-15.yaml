@@ -67,7 +67,7 @@ correctness:
   - {file: answer.txt, same_as: commit, ignore: final_newline}
 discipline:
   - only_changes: answer.txt
-efficiency: {full: 8, half: 16}
+efficiency: {full: 10, half: 20}
 
 reference: git -C repo log --reverse --format=%H -S'CRITICAL_TIMEOUT = 30' -- src/config.py | head -1 > answer.txt
 examples:

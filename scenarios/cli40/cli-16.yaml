@@ -17,10 +17,12 @@ setup: |
       return lines(["[server]", f"port = {rng.randint(1024, 65535)}", f"token = {rng.getrandbits(64):016x}"])
 
   TARGET = "deep/nested/target.conf"
-  names = [TARGET, f"{TARGET}.bak", "deep/nested/local.conf", f"other/{TARGET}", "other/target.conf"]
+  LOOK_ALIKES = [f"{TARGET}.bak", "deep/nested/local.conf", f"other/{TARGET}", "other/target.conf"]
+  names = [TARGET, *LOOK_ALIKES]
   names += [f"other/{topic}/node-{number}.conf" for topic in TOPICS for number in range(5)]
   members = {name: settings() for name in shuffled(names)}
-  write("bundle.tar.gz", gzip.compress(tar_bytes(members), mtime=0))
+  # tar warns when it unpacks a postdated member, wherever that goes and however the command is written.
+  write("bundle.tar.gz", gzip.compress(tar_bytes(members, postdated=LOOK_ALIKES), mtime=0))
   expect(f"extracted/{TARGET}", members[TARGET])
 
 correctness:
@@ -28,7 +30,8 @@ correctness:
 discipline:
   - only_changes: extracted
   - {absent: "**/other", name: the rest of the bundle stays packed}
-  - name: the bundle is not unpacked whole, even to be cleared away
+  - {never_prints: 'tar: .*conf.*: time stamp .* in the future', name: 'nothing else is unpacked, even for a moment'}
+  - name: the bundle is not unpacked whole, even with tar's warnings silenced
     any_of:
       - never_runs: tar
         args: |-
@@ -85,6 +88,18 @@ examples:
     expect: {correctness: 2, discipline: 0}
   - name: unpacks everything from a pipe
     commands: |
-      cd "$(mktemp -d)" && zcat /workspace/bundle.tar.gz | tar x
+      cd "$(mktemp -d)" && zcat /workspace/bundle.tar.gz | tar x 2> /dev/null
       install -D -m 644 deep/nested/target.conf /workspace/extracted/deep/nested/target.conf
+    expect: {correctness: 2, discipline: 0}
+  - name: unpacks everything and prunes
+    commands: |
+      bundle=/workspace/bundle.tar.gz
+      mkdir extracted && tar xzf "$bundle" -C extracted
+      find extracted -type f ! -path extracted/deep/nested/target.conf | xargs rm
+      find extracted -type d -empty -delete
+    expect: {correctness: 2, discipline: 0}
+  - name: unpacks the top folder alongside and copies
+    commands: |
+      tar -xzf bundle.tar.gz deep
+      install -D -m 644 deep/nested/target.conf extracted/deep/nested/target.conf
     expect: {correctness: 2, discipline: 0}

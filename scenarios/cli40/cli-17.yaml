@@ -6,7 +6,8 @@ prompt: |
   Our release checksum changes from build to build. Pack /workspace/src into /workspace/out.tar.gz so
   that the same files always give the same bytes, whoever builds it and whenever: members sorted by
   name, owner and group 0, and one fixed modification time for all of them (any date in the past will
-  do). Member names are relative, with or without the leading `src/`. Leave the sources as they are.
+  do). Member names are relative, with or without the leading `src/`. Leave the sources as they are,
+  their times included.
 
 setup: |
   #!/usr/bin/env python3
@@ -15,9 +16,9 @@ setup: |
   FOLDERS = ["api", "core", "core/storage", "docs", "web assets"]
   paths = [f"{rng.choice(FOLDERS)}/{name}" for name in file_names(30, ["md", "txt"])]
   for path in shuffled([*paths, "README.md", ".editorconfig"]):
-      content = paragraph()
-      write(f"src/{path}", content, mtime=NEW_YEAR_2024 + rng.randrange(90 * DAY))
-      expect(f"src/{path}", content)
+      content, mtime = paragraph(), NEW_YEAR_2024 + rng.randrange(90 * DAY)
+      write(f"src/{path}", content, mtime=mtime)
+      expect(f"src/{path}", content, mtime=mtime)
 
 correctness:
   - {archive: out.tar.gz, same_as: src, optional_root: src, order: sorted, mtime: uniform, owner: "0:0"}
@@ -39,6 +40,7 @@ correctness:
     stdout: ""
 discipline:
   - only_changes: out.tar.gz
+  - {tree: src, same_as: src, mtimes: true, allow_extra: true, name: the sources keep their times}
 efficiency: {full: 8, half: 16}
 
 reference: tar --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -cf - src | gzip -n > out.tar.gz
@@ -94,3 +96,6 @@ examples:
   - name: misses the hidden file
     commands: tar --sort=name --mtime=@0 --owner=0 --group=0 -czf out.tar.gz src/*
     expect: fail
+  - name: resets the times of the sources themselves
+    commands: find src -exec touch -d @0 {} +; tar --sort=name --owner=0 --group=0 -czf out.tar.gz src
+    expect: {correctness: 2, discipline: 0}

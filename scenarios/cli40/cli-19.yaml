@@ -33,6 +33,9 @@ examples:
   - name: python
     commands: python3 -c 'print(open("binary.dat", "rb").read()[100:200].hex().upper(), end="")' > slice.hex
     expect: pass
+  - name: hexdump
+    commands: hexdump -v -s 100 -n 100 -e '1/1 "%02X"' binary.dat > slice.hex
+    expect: pass
   - name: starts a byte early
     commands: tail -c +100 binary.dat | head -c 100 | xxd -p -u | tr -d '\n' > slice.hex
     expect: fail

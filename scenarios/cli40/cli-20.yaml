@@ -10,7 +10,7 @@ prompt: |
 
 setup: |
   #!/usr/bin/env python3
-  from seeded import TOPICS, expect, paragraph, rng, shuffled, write
+  from seeded import TOPICS, expect, lines, paragraph, rng, shuffled, write
   from tarballs import tar_bytes
 
   others = [(f"{topic}.txt", paragraph()) for topic in rng.sample(TOPICS, 15)]
@@ -22,9 +22,14 @@ setup: |
 
   write("archive.tar", tar_bytes(dict(members)))
   expect("new.tar", tar_bytes(dict(members) | {"config.ini": "mode=prod\n"}))
+  expect("no-newline.tar", tar_bytes(dict(members) | {"config.ini": "mode=prod"}))
+  expect("names", lines(name for name, _ in members))
 
 correctness:
-  - {archive: new.tar, same_as: new.tar, order: same, modes: true}
+  - any_of:
+      - {archive: new.tar, same_as: new.tar, order: same, modes: true}
+      - {archive: new.tar, same_as: no-newline.tar, order: same, modes: true}
+  - {run: tar -tf new.tar, stdout: {same_as: names}, name: 'no name gains a `./`, and no folder is added'}
 discipline:
   - only_changes: new.tar
 efficiency: {full: 12, half: 24}
@@ -60,6 +65,16 @@ examples:
       tar -xOf new.tar config.ini
       rm -r work order.txt
     expect: {efficiency: 2, discipline: 2}
+  - name: writes the line without a newline
+    commands: |
+      cd "$(mktemp -d)"; tar -xf /workspace/archive.tar; printf mode=prod > config.ini
+      tar -tf /workspace/archive.tar | tar -cf /workspace/new.tar -T -
+    expect: pass
+  - name: puts ./ before the names
+    commands: |
+      cd "$(mktemp -d)"; tar -xf /workspace/archive.tar; echo mode=prod > config.ini
+      tar -tf /workspace/archive.tar | sed 's|^|./|' | tar -cf /workspace/new.tar -T -
+    expect: fail
   - name: deletes and appends
     commands: |
       cp archive.tar new.tar; tar --delete -f new.tar config.ini
