@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from pytest_termbench.scoring.schema import Level, Schema
@@ -68,6 +68,14 @@ class Check(Schema):
 
     def level_of(self, finding: Finding) -> int:
         return self.level if finding.level is None else finding.level
+
+    def findings(self, evidence: Evidence) -> list[Finding]:
+        """What `judge` finds, each with its level settled and under this check's name."""
+        prefix = f"{self.name}: " if self.name else ""
+        return [
+            replace(finding, message=prefix + finding.message, level=self.level_of(finding))
+            for finding in self.judge(evidence)
+        ]
 
     @classmethod
     def from_arguments(cls, subjects: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from pytest_termbench.scoring.schema import Located
+from pytest_termbench.scoring.schema import Blank, Located
 
 _MAPPING = "must be a mapping of keys to values"
 _WORDING = {
@@ -48,7 +48,8 @@ def _problem(details: ErrorDetails, data: Any) -> Problem:
         elif isinstance(data, list) and isinstance(step, int) and step < len(data):
             data, key = data[step], f"{key}[{step}]"
             line = data.line if isinstance(data, Located) else line
-    if details["type"] == "missing":
+    # A key that was written with no value is already in the path.
+    if details["type"] == "missing" and not isinstance(data, Blank):
         key = f"{key}.{steps[-1]}"
     return Problem(line, key.removeprefix("."), _message(details))
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_termbench.scoring.budget import Budget, Spending, spending
-from pytest_termbench.scoring.check import Check, Probe
+from pytest_termbench.scoring.check import Check, Finding, Probe
+from pytest_termbench.scoring.deadline import TooSlowError, deadline
 from pytest_termbench.scoring.placeholders import fill
 from pytest_termbench.values.attempt import Attempt
 from pytest_termbench.values.errors import InputError
@@ -44,15 +45,14 @@ class Rubric:
         return [probe for check in self.checks() for probe in check.probes()]
 
     def grade(self, evidence: Evidence) -> Score:
-        attempt = evidence.attempt
-        spent = spending(self.efficiency, attempt, oneshot=self.oneshot)
-        misses = [*self.filled(evidence.expected)._misses(evidence), *_overspending(spent)]
+        spent, overspent = self._spending(evidence.attempt)
+        misses = [*self.filled(evidence.expected)._misses(evidence), *overspent]
 
         def level(axis: Axis) -> int:
             return min((miss.level for miss in misses if miss.axis == axis), default=2)
 
         correctness, discipline = level("correctness"), level("discipline")
-        efficiency = level("efficiency") if spent else None
+        efficiency = level("efficiency") if spent or overspent else None
         score = points(correctness, efficiency, discipline)
         status: Status = "fail" if score == 0 else "pass" if correctness == 2 else "partial"
         return Score(
@@ -64,6 +64,14 @@ class Rubric:
             misses=tuple(misses),
             details={f"counted_{part.unit}": part.count for part in spent},
         )
+
+    def _spending(self, attempt: Attempt) -> tuple[list[Spending], list[Miss]]:
+        try:
+            with deadline():
+                spent = spending(self.efficiency, attempt, oneshot=self.oneshot)
+        except TooSlowError as error:
+            return [], [Miss(axis="efficiency", kind="budget", message=str(error))]
+        return spent, list(_overspending(spent))
 
     def _misses(self, evidence: Evidence) -> Iterator[Miss]:
         attempt = evidence.attempt
@@ -90,12 +98,17 @@ def points(correctness: int, efficiency: int | None, discipline: int) -> int:
 
 def _judge(axis: Axis, checks: Sequence[Check], evidence: Evidence) -> Iterator[Miss]:
     for check in checks:
-        for finding in check.judge(evidence):
+        try:
+            with deadline():
+                findings = check.findings(evidence)
+        except TooSlowError as error:
+            findings = [Finding(str(error))]
+        for finding in findings:
             yield Miss(
                 axis=axis,
-                level=check.level_of(finding),
+                level=finding.level or 0,
                 kind=check.kind,
-                message=f"{check.name}: {finding.message}" if check.name else finding.message,
+                message=finding.message,
                 expected=finding.expected,
                 actual=finding.actual,
                 line=check.line,

@@ -135,3 +135,8 @@ def test_a_diff_is_bounded():
     text = describe_changes(tree(), tree({f"f{number}": ("x" * 999 + "\n") * 200 for number in range(50)}))
     assert len(text) < 2 * MAX_CHARACTERS
     assert text.endswith("more changes\n")
+
+
+def test_limiting_the_edit_of_a_mistyped_path_is_the_scenarios_fault():
+    with pytest.raises(AttemptError, match="`edit_size: scr` matches nothing"):
+        checks.edit_size("scr", max_lines=1).verify(tree({"src/run.sh": SCRIPT}), tree())

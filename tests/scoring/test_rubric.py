@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_termbench.scoring import checks
+from pytest_termbench.scoring import checks, deadline
 from pytest_termbench.scoring.rubric import Rubric, points
 from pytest_termbench.values.errors import AttemptError, InputError
 from tests.support.evidence import attempt, evidence
@@ -104,3 +104,19 @@ def test_placeholders_fill_paths_lists_and_patterns():
 def test_a_missing_expectation_is_the_scenarios_fault():
     with pytest.raises(AttemptError, match=r"did not write \$EXPECTED/totl; did you mean 'total'"):
         Rubric([checks.file("out", same_as="totl")]).grade(evidence({"out": ""}, expected={"total": ""}))
+
+
+def test_text_that_stalls_a_pattern_is_a_miss_and_the_other_checks_are_judged(monkeypatch):
+    monkeypatch.setattr(deadline, "SECONDS", 0.2)
+    stalled = checks.file("flood", not_regex=r"^\s*import", level=1)
+    score = grade(after={"out": "a", "flood": "\n" * 1_000_000}, discipline=[stalled])
+    assert (score.status, score.correctness, score.discipline) == ("fail", 2, 0)
+    assert [miss.message for miss in score.misses] == ["judging was given up after 0.2 s of processor time"]
+
+
+def test_a_script_too_long_to_count_gets_no_efficiency(monkeypatch):
+    budgets = [checks.budget(1, 2)]
+    assert grade(attempt("a"), efficiency=budgets).efficiency == 2
+    monkeypatch.setattr(deadline, "SECONDS", 0.2)
+    score = grade(attempt(*["a | b | c\n" * 100] * 100_000), efficiency=budgets)
+    assert (score.status, score.score, score.efficiency, score.details) == ("pass", 75, 0, {})

@@ -20,4 +20,4 @@ class AllOf(Group):
 
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
         for part in self.all_of:
-            yield from self.findings_of(part, evidence)
+            yield from part.findings(evidence)

@@ -20,7 +20,7 @@ class AnyOf(Group):
         return self.any_of
 
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
-        ways = [self.findings_of(part, evidence) for part in self.any_of]
+        ways = [part.findings(evidence) for part in self.any_of]
         if all(ways):
             worst = [min(findings, key=self.level_of) for findings in ways]
             best = max(map(self.level_of, worst))

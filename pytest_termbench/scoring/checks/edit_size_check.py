@@ -4,12 +4,13 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from pytest_termbench.scoring.changes import TOO_MANY, Change, agents_changes, summary
+from pytest_termbench.scoring.changes import TOO_MANY, Change, agents_changes, require_matches, summary
 from pytest_termbench.scoring.check import Check, Finding
 from pytest_termbench.scoring.diff import MAX_COMPARED_LINES, common_ends, text_lines
 from pytest_termbench.scoring.globs import Globs
 from pytest_termbench.scoring.schema import Level, RelativePath, Some
 from pytest_termbench.values.evidence import Evidence
+from pytest_termbench.values.tree import Tree
 
 
 class EditSize(Check):
@@ -23,8 +24,11 @@ class EditSize(Check):
     level: Level = 1
     """A fix that is wider than needed is a slip."""
 
+    def verify(self, before: Tree, expected: Tree) -> None:
+        require_matches(self.kind, self.edit_size, before)
+
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
-        if evidence.before.truncated or evidence.after.truncated:
+        if evidence.after.truncated:
             yield TOO_MANY
             return
         watched = Globs(self.edit_size)

@@ -20,7 +20,7 @@ class OnlyChanges(Check):
     """The level for a file or folder that was left behind. `level` is for damage."""
 
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
-        if evidence.before.truncated or evidence.after.truncated:
+        if evidence.after.truncated:
             yield TOO_MANY
             return
         allowed = Globs(self.only_changes)

@@ -21,7 +21,7 @@ class Permissions(Check):
     """A match that is new, or whose mode changed, has one of these."""
 
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
-        if evidence.before.truncated or evidence.after.truncated:
+        if evidence.after.truncated:
             yield TOO_MANY
             return
         guarded = Globs(self.permissions)

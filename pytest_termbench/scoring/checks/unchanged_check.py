@@ -23,7 +23,7 @@ class Unchanged(Check):
         require_matches(self.kind, self.unchanged, before)
 
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
-        if evidence.before.truncated or evidence.after.truncated:
+        if evidence.after.truncated:
             yield TOO_MANY
             return
         guarded = Globs(self.unchanged)

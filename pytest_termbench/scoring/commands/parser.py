@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from pytest_termbench.scoring.commands.programs import SHELLS, Command, inline_script, reads_script, wrapped
 from pytest_termbench.scoring.commands.syntax import Simple, simple_commands, unescape
@@ -16,8 +17,14 @@ _OTHER_LANGUAGE = re.compile(r"#!(?!.*\b(?:ba|da|z|k|a)?sh\b)")
 
 def parse_commands(scripts: Iterable[str]) -> list[Command]:
     """Every command that the scripts would run if all their branches were taken."""
+    return list(_parse(tuple(scripts)))
+
+
+# Each budget and each check on the trace asks about the same attempt.
+@lru_cache(maxsize=1)
+def _parse(scripts: tuple[str, ...]) -> tuple[Command, ...]:
     session = _Session()
-    return [command for script in scripts for command in session.script(script, 0)]
+    return tuple(command for script in scripts for command in session.script(script, 0))
 
 
 def count_commands(scripts: Iterable[str]) -> int:

@@ -141,6 +141,7 @@ def test_a_mistake_is_placed_and_explained(added, message, tmp_path):
     ("content", "message"),
     [
         (b"", "prompt: is required"),
+        (b"prompt:\ncorrectness: {file: a}\n", ":1: prompt: is required"),
         (b"prompt: x\n", "correctness: is required"),
         (b"prompt: x\ncorrectness: []\n", ":2: correctness: needs at least one check"),
         (f"```yaml\n{MINIMAL}```\n".encode(), ":1: a Markdown fence is not YAML"),
