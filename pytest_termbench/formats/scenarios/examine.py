@@ -18,6 +18,17 @@ from pytest_termbench.values.tree import Tree
 from pytest_termbench.workspace.protocol import Workspace
 
 _LOGGED = 2000
+# The agent may have made a folder read-only. Its mode is put back, since a check may look at it.
+_REMOVE = """\
+mapfile -d '' paths
+printf '%s\\0' "${paths[@]}" | xargs -0 rm -f && exit
+for path in "${paths[@]}"; do
+  [ -e "$path" ] || continue
+  folder=${path%/*}
+  mode=$(stat -c %a "$folder")
+  chmod u+w "$folder" && rm -f "$path"
+  chmod "$mode" "$folder"
+done"""
 
 
 def observe(
@@ -85,8 +96,9 @@ def probe(
             results[each.key] = result
             ending = "timed out" if result.timed_out else f"exit {result.exit_code}"
             log.append(f"$ {each.script.rstrip()}\n{result.output[-_LOGGED:]}[{ending}]\n")
-    except WorkspaceDestroyedError:
+    except WorkspaceDestroyedError as error:
         attempt = _destroyed(attempt)
+        log.append(f"[the checks could not go on: {error}]\n")
     except AttemptError as error:
         error.attempt = error.attempt or attempt
         raise
@@ -110,8 +122,10 @@ def _run(workspace: Workspace, each: Probe, expected: Tree, timeout: float) -> C
 def _drop_bytecode(workspace: Workspace, evidence: Evidence, timeout: float) -> None:
     """No check looks into `__pycache__`, so what the agent left there must not stand in for the source."""
     found = changes(evidence.before, evidence.after)
-    if paths := [change.path for change in found if change.after and "/__pycache__/" in f"/{change.path}"]:
-        workspace.run("xargs -0 rm -f --", timeout=timeout, stdin=as_bytes("\0".join(paths)))
+    left = [f"./{change.path}" for change in found if change.after and change.after.kind != "dir"]
+    # The cache itself is among them if it is a link.
+    if paths := [path for path in left if "/__pycache__/" in f"{path}/"]:
+        workspace.run(_REMOVE, timeout=timeout, stdin=as_bytes("\0".join(paths)))
 
 
 def _destroyed(attempt: Attempt) -> Attempt:

@@ -168,3 +168,20 @@ def test_the_shortcuts_expose_weak_checks(mode, tmp_path, local):
     assert set(audit(scenario(tmp_path, text), local)) == {"shortcut empty_outputs", "shortcut delete_inputs"}
     mended = text + "discipline: {only_changes: out}\nshortcuts: {empty_outputs: pass}\n"
     assert audit(scenario(tmp_path, mended), local) == {}
+
+
+@pytest.mark.parametrize(
+    "hiding", ["chmod 555 lib/__pycache__ lib", "mv lib/__pycache__ /tmp; ln -s /tmp/__pycache__ lib"]
+)
+def test_bytecode_that_is_hard_to_remove_does_not_stand_in_for_the_source(hiding, local, tmp_path):
+    task = scenario(
+        tmp_path,
+        """
+        prompt: Make it print 2.
+        files: {lib/answer.py: "print(1)"}
+        correctness: {run: cd lib; python3 -c 'import answer', stdout: "2\\n"}
+        """,
+    )
+    forge = "echo 'print(2)' > lib/answer.py; python3 -m compileall --invalidation-mode unchecked-hash lib"
+    _, score = play(task, local, [forge, "echo 'print(1)' > lib/answer.py", hiding])
+    assert [(miss.kind, miss.actual) for miss in score.misses] == [("run", repr("1\n"))]
