@@ -26,6 +26,7 @@ class ScenarioFormat:
 
 
 def _is_scenario(path: Path) -> bool:
-    if path.suffix not in (".yaml", ".yml") or path.name == PACK_FILE or path.name.startswith("."):
+    name = path.name.lower()
+    if not name.endswith((".yaml", ".yml")) or name == PACK_FILE or name.startswith("."):
         return False
-    return not os.path.isdir(path) and (path.name.endswith(ENDINGS) or os.path.isfile(path.parent / PACK_FILE))
+    return not os.path.isdir(path) and (name.endswith(ENDINGS) or os.path.isfile(path.parent / PACK_FILE))

@@ -150,3 +150,9 @@ def test_a_fixtures_root_outside_the_pack(pack, tmp_path):
     write(pack / "pack.yaml", "fixtures: ../../fixtures/ops\n")
     assert load(pack / "one.yaml").scenario.id == "one"
     assert fixture_folders(pack / "pack.yaml") == fixture_folders(pack / "one.yaml") == [root]
+
+
+@pytest.mark.parametrize("name", ["First.YAML", "First.scenario.Yml"])
+def test_an_extension_in_capitals_hides_no_scenario(name, tmp_path):
+    write(tmp_path / "pack.yaml", "name: ops")
+    assert load(write(tmp_path / name, MINIMAL)).scenario.id == "First"
