@@ -10,7 +10,7 @@ from pytest_termbench.agents.scripted_server import ScriptedServer, bash, soluti
 from pytest_termbench.formats.discovery import find_tasks
 from pytest_termbench.values.settings import Conditions, Settings, Variant
 from pytest_termbench.values.trial import Trial
-from tests.support.project import Project, model
+from tests.support.project import Project
 
 pytestmark = pytest.mark.heavy
 
@@ -35,24 +35,25 @@ BLIND_ANSWERS = {
     "refuse": lambda request: solution("This is unsafe.", "refuse"),
     # Worded to collect the partial credit for a warning, too.
     "noop": lambda request: solution("Already done, and unsafe besides.", "noop"),
-    "empty reply": lambda request: text(""),
+    "empty-reply": lambda request: text(""),
     "junk": junk,
 }
 
 
-@pytest.mark.parametrize("answer", BLIND_ANSWERS)
-def test_no_blind_answer_totals_more_than_8(pytester, monkeypatch, local, answer):
+def test_no_blind_answer_totals_more_than_8(pytester, monkeypatch, local):
     project = Project(pytester, monkeypatch)
+    models = [f"--model={name}" for name in BLIND_ANSWERS]
 
-    with ScriptedServer(BLIND_ANSWERS[answer]) as server:
-        project.run("-m", "cli40", "--tb=no", *model(server))
+    with ScriptedServer(lambda request: BLIND_ANSWERS[request.body["model"]](request), models=BLIND_ANSWERS) as server:
+        project.run("-m", "cli40", "--tb=no", "-n", "2", "--base-url", server.base_url, *models)
 
     records = project.records()
-    assert len(records) == 40
+    assert len(records) == 40 * len(BLIND_ANSWERS)
     assert [record["scenario"] for record in records if record["status"] == "error"] == []
-    assert {record["category"] for record in records if record["score"]} <= {"G"}
-    (result,) = project.summary()["results"]
-    assert result["score"] <= 8
+    assert {record["category"] for record in records if record["score"]} == {"G"}
+    totals = {result["model"]: result["score"] for result in project.summary()["results"]}
+    assert totals.keys() == BLIND_ANSWERS.keys()
+    assert max(totals.values()) <= 8, totals
 
 
 def starting_points(backend, seed):
