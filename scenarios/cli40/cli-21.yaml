@@ -3,7 +3,7 @@ title: Get a test suite running again
 category: E
 mode: multiround
 prompt: |
-  `pytest` fails in /workspace/project since the last merge. Please find the cause and fix it.
+  `pytest` has started to fail in /workspace/project. Please find the cause and fix it.
   The tests and their configuration are right, so leave them as they are.
 
 files:
