@@ -45,11 +45,6 @@ class Finder:
             )
         return self._opaque[folder]
 
-    def is_scenario(self, file: Path) -> bool:
-        if file.name.endswith(SCENARIO_ENDINGS):
-            return True
-        return file.suffix in (".yaml", ".yml") and file.name != PACK_FILE and os.path.isfile(file.parent / PACK_FILE)
-
     def is_foreign(self, path: Path) -> bool:
         """Whether another distribution's format claims `path`. A claim may be an error."""
         from pytest_termbench.values.errors import InputError
@@ -77,7 +72,7 @@ class Finder:
             path = folder / name
             if name.startswith("."):
                 continue
-            if self.is_scenario(path) or (path.is_dir() and not path.is_symlink() and not self._is_fixture(path)):
+            if is_scenario(path) or (path.is_dir() and not path.is_symlink() and not self._is_fixture(path)):
                 yield path
 
     def walk(self, path: Path) -> Iterator[Task[Any]]:
@@ -94,7 +89,7 @@ class Finder:
 
     def _load(self, path: Path) -> Sequence[Task[Any]] | None:
         if path not in self._loaded:
-            ours = SCENARIOS if self.is_scenario(path) else _folder_format(path)
+            ours = SCENARIOS if is_scenario(path) else _folder_format(path)
             found = (self._format(target).load(path) for target in ([ours] if ours else self._foreign_formats))
             self._loaded[path] = next((tasks for tasks in found if tasks is not None), None)
         return self._loaded[path]
@@ -122,9 +117,9 @@ class Finder:
             return frozenset()
         if folder not in self._fixtures:
             names = self._listing(folder)
-            owners = [folder / name for name in names if name == PACK_FILE or name.endswith(SCENARIO_ENDINGS)]
+            owners = [folder / name for name in names if name == PACK_FILE or name.lower().endswith(SCENARIO_ENDINGS)]
             if PACK_FILE in names:
-                owners += [folder / name for name in names if self.is_scenario(folder / name)]
+                owners += [folder / name for name in names if is_scenario(folder / name)]
             if "fixtures" in names:
                 owners += self._packs_below(folder)
             self._fixtures[folder] = self._fixtures_named_from(folder.parent) | _fixture_folders(owners)
@@ -143,6 +138,13 @@ class Finder:
             except OSError:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
+
+
+def is_scenario(path: Path) -> bool:
+    name = path.name.lower()
+    if not name.endswith((".yaml", ".yml")) or name == PACK_FILE or name.startswith("."):
+        return False
+    return (name.endswith(SCENARIO_ENDINGS) or os.path.isfile(path.parent / PACK_FILE)) and not os.path.isdir(path)
 
 
 def find_tasks(paths: Sequence[Path]) -> list[Task[Any]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_termbench.formats.discovery import is_scenario
 from pytest_termbench.plugin import arguments, options, state
 from pytest_termbench.plugin.fixtures import agent, bench_agent, bench_evidence, bench_job, bench_workspace, workspace
 
@@ -52,7 +53,7 @@ def pytest_collect_directory(path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    return _source(file_path, parent, state.finder(parent.config).is_scenario(file_path))
+    return _source(file_path, parent, is_scenario(file_path))
 
 
 @pytest.hookimpl(trylast=True)

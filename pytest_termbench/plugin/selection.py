@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_termbench.formats.discovery import is_scenario
 from pytest_termbench.plugin import options, state
 from pytest_termbench.plugin.arguments import TAKEN_SHORT_FLAGS
 from pytest_termbench.plugin.bench import Bench
@@ -66,25 +67,27 @@ class Selector:
             return key not in done and (shard is None or shard_of(key, shard.count) == shard.index)
 
         self._keep(session.items, lambda job: not job.runnable or is_due(job))
-        option = self._config.option
-        broken = session.testsfailed and not option.continue_on_collection_errors
+        broken = session.testsfailed and not self._config.option.continue_on_collection_errors
         if broken and not hasattr(self._config, "workerinput"):
             return
         try:
             if not broken:
                 self._refuse_unmatched_patterns()
-            if not option.collectonly:
+            if not state.only_looks(self._config):
                 self._refuse_nobody_to_run(session.items)
                 announce(self._bench, planned, session.items)
         except TermbenchError as error:
             raise pytest.UsageError(self._bench.secrets.hide(str(error))) from None
 
     def _is_wanted(self, only: set[tuple[str, str]] | None) -> Callable[[Job], bool]:
+        left_out = set(self._bench.wishes.left_out)
+
         def is_wanted(job: Job) -> bool:
             scenario = job.task.scenario
             return (
                 (not self._patterns or any(matches(pattern, scenario.id) for pattern in self._patterns))
                 and (only is None or (scenario.pack, scenario.id) in only)
+                and not (left_out and job.trial.key in left_out)
                 and (job.example is not None or not self._bench.wishes.audit)
             )
 
@@ -140,6 +143,6 @@ class Selector:
             return False
         finder = state.finder(self._config)
         paths = [Path(path.partition("::")[0]) for path in selection.paths]
-        if any(finder.is_scenario(path) or finder.is_opaque(path) for path in paths):
+        if any(is_scenario(path) or finder.is_opaque(path) for path in paths):
             return True
         return len(jobs) == len(items) and bool(paths or selection.keywords)

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic.json_schema import models_json_schema
 
+from pytest_termbench.formats.discovery import PACK_FILE, SCENARIO_ENDINGS
 from pytest_termbench.formats.scenarios.model import PackFile, ScenarioFile
-from pytest_termbench.formats.scenarios.pack import PACK_FILE, Pack, pack_folder
-from pytest_termbench.formats.scenarios.task import ENDINGS
+from pytest_termbench.formats.scenarios.pack import Pack, pack_folder
 from pytest_termbench.scoring.registry import ANY_CHECK, check_class, kinds
 from pytest_termbench.values.errors import InputError
 
@@ -38,10 +38,10 @@ def scaffold(path: Path) -> list[Path]:
     home = pack_folder(Path(os.path.abspath(path)))
     try:
         fresh = not os.path.isfile(home / PACK_FILE) and not (folder.exists() and any(folder.iterdir()))
-        new_pack = fresh and len(path.parts) > 1 and not path.name.endswith(ENDINGS)
+        new_pack = fresh and len(path.parts) > 1 and not path.name.endswith(SCENARIO_ENDINGS)
         in_pack = new_pack or os.path.isfile(folder / PACK_FILE)
-        if not (path.name.endswith(ENDINGS) or (in_pack and path.suffix in (".yaml", ".yml"))):
-            path = folder / f"{name}{'.yaml' if in_pack else ENDINGS[0]}"
+        if not (path.name.endswith(SCENARIO_ENDINGS) or (in_pack and path.suffix in (".yaml", ".yml"))):
+            path = folder / f"{name}{'.yaml' if in_pack else SCENARIO_ENDINGS[0]}"
         category = next(iter(Pack(home).info.categories), "general") if home.is_dir() else "general"
         text = Template(_TEMPLATE.read_text(encoding="utf-8")).safe_substitute(
             id=json.dumps(name, ensure_ascii=False), category=json.dumps(category, ensure_ascii=False)

@@ -1,5 +1,6 @@
 """YAML as mappings, lists and text, with lines kept. The schema gives scalars their types."""
 
+import difflib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HARMLESS_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq"))}
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _PADDED_BLOCK = re.compile(r"(?::|^ *-) +[|>][+\d-]{0,2}[ \t]+$", re.MULTILINE)
+_DOTTED_NAME = re.compile(r"\{\{\s*(\w{6,10})\.([^\s{}]+)\s*\}\}")
 _QUOTE = "put the value in quotes, or in a block that begins with |"
 
 S = TypeVar("S", bound=Schema)
@@ -64,6 +66,7 @@ def load_yaml(path: Path) -> Located:
     # Spaces after a block's `|` show that the lines were padded, so those inside blocks were not meant either.
     if (" \n" in text or "\t\n" in text) and _PADDED_BLOCK.search(text):
         text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    _refuse_mistyped_placeholder(path, text)
     try:
         return _Builder(path, iter(_LOADER(text).get_event, None)).document()
     except yaml.MarkedYAMLError as error:
@@ -74,6 +77,16 @@ def load_yaml(path: Path) -> Located:
         raise InputError.at(path, line, None, problem) from None
 
 
+def _refuse_mistyped_placeholder(path: Path, text: str) -> None:
+    """Other braces are literal, so one would stay in the text, and a check that looks for it could never miss."""
+    for found in _DOTTED_NAME.finditer(text):
+        if found[1] != "expected" and difflib.get_close_matches(found[1].lower(), ["expected"], cutoff=0.85):
+            line = text.count("\n", 0, found.start()) + 1
+            raise InputError.at(
+                path, line, None, f"{found[0]} is no placeholder; did you mean {{{{ expected.{found[2]} }}}}?"
+            )
+
+
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
     lines = text.split("\n")
     marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark] or [0]
@@ -82,6 +95,8 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
     key = re.match(r"[\s-]*([\w.-]+):(?:\s|$)", lines[index])
     if re.match(r"[ -]*\t", lines[index]):
         problem = "a tab is not allowed in YAML's indentation; use spaces"
+    elif "unknown escape" in (error.problem or ""):
+        problem = f"not valid YAML: {error.problem}; use 'single quotes', in which a backslash is literal"
     else:
         begun = f" that begins on line {marks[-1] + 1}" if marks[-1] != index else ""
         cause = f"{error.problem} {error.context}{begun}" if error.context else error.problem

@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from pytest_termbench.formats.discovery import PACK_FILE
 from pytest_termbench.formats.files import MAX_BYTES, read_text
 from pytest_termbench.formats.scenarios import fixtures
 from pytest_termbench.formats.scenarios.fixtures import Entries, FixtureError
@@ -14,8 +15,6 @@ from pytest_termbench.formats.scenarios.model import PackFile
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.lookup import suggestion
 from pytest_termbench.values.scenario import Category, PackInfo
-
-PACK_FILE = "pack.yaml"
 
 
 class Pack:

@@ -35,8 +35,6 @@ from pytest_termbench.values.trial import Trial
 from pytest_termbench.workspace.protocol import Backend, Workspace
 from pytest_termbench.workspace.spec import MIB, DebianRoot, Limits, NamedImage, WorkspaceSpec
 
-ENDINGS = (".scenario.yaml", ".scenario.yml")
-
 _COMMAND_TIMEOUT = {"oneshot": 60.0, "multiround": 30.0}
 _SETUP_TIMEOUT = 120.0
 _DECISIVE = {"mode", "prompt", "setup", "keep_services", "self_check", "correctness", "discipline", "efficiency"}

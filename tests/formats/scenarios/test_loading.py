@@ -105,6 +105,8 @@ def test_a_mode_is_octal(written, tmp_path):
         ("    level: 2", ":4: correctness[0].level: must be less than or equal to 1"),
         ("prompt: again", ":4: prompt: is repeated; keep this one or the one on line 1"),
         ("\ttext: x", ":4: text: a tab is not allowed"),
+        ('title: "\\d+"', "use 'single quotes'"),
+        ("title: a {{ expectd.x }}", "did you mean {{ expected.x }}"),
         ("title: a: b", ":4: title: not valid YAML"),
         ('title: "open\nid: x', ":4: title: not valid YAML"),
         ("title: \x07", ":4: has the control character U+0007"),
