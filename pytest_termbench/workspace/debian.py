@@ -13,7 +13,8 @@ from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.cache import Say, key, made_once
 
 SUITE = "bookworm"
-INSTALL_BUILDER = "sudo apt-get install mmdebstrap debian-archive-keyring uidmap"
+BUILDER = "mmdebstrap debian-archive-keyring uidmap"
+INSTALL_BUILDER = f"sudo apt-get install {BUILDER}"
 _PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/man/*")
 # mmdebstrap copies in the host's name and resolver.

@@ -46,7 +46,8 @@ print(create_backend("auto", print).name, {"docker", "testcontainers", "requests
 
 def test_with_neither_one_message_gives_both_remedies(no_engine, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(AttemptError, match=r"(?s)/nonexistent/docker.sock.*Start Docker.*install bubblewrap") as raised:
+    remedies = r"(?s)/nonexistent/docker.sock.*Start Docker.*install bubblewrap mmdebstrap"
+    with pytest.raises(AttemptError, match=remedies) as raised:
         create_backend("auto", print)
     assert raised.value.fatal
     assert [(each.subject, each.ok) for each in diagnose(print)] == [

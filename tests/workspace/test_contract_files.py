@@ -135,3 +135,18 @@ def test_a_flood_of_files_is_capped_and_hides_nothing_that_matters(open_backend,
     tree = workspace.download(wanted=["a-litter/zz-wanted"])
     assert (len(tree.entries), tree.truncated) == (MAX_ENTRIES, True)
     assert (tree.entries["src/deep/code"].data, tree.entries["a-litter/zz-wanted"].data) == (b"1\n", b"2\n")
+
+
+def test_a_folder_that_a_service_keeps_refilling_can_be_replaced(workspace):
+    refill = """
+import contextlib, os
+while True:
+    with contextlib.suppress(OSError):
+        os.makedirs("logs/inner", exist_ok=True)
+        open("logs/inner/theirs", "w").close()
+"""
+    workspace.upload("refill.py", Tree({".": Entry.file(refill)}))
+    out(workspace, "python refill.py & until [ -e logs/inner/theirs ]; do sleep 0.01; done")
+    for turn in range(200):
+        workspace.upload("logs", Tree({"inner/ours": Entry.file(str(turn))}), replace=True)
+    assert out(workspace, "cat logs/inner/ours") == "199"

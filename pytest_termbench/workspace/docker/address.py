@@ -74,5 +74,5 @@ def _problem(host: str) -> str | None:
     except PermissionError:
         return f"you may not use the engine at {host}. Join its group (sudo usermod -aG docker $USER) and log in again"
     except (OSError, ValueError) as error:
-        return f"no container engine answers at {host} ({error}). {REMEDY}"
+        return f"no container engine answers at {host} ({getattr(error, 'strerror', None) or error}). {REMEDY}"
     return None

@@ -18,7 +18,7 @@ from pytest_termbench.workspace.docker.images import Images
 from pytest_termbench.workspace.protocol import Workspace
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from pytest_termbench.workspace.supervised import Image, SupervisedWorkspace
-from pytest_termbench.workspace.supervisor.watchdog import MAX_FILES
+from pytest_termbench.workspace.supervisor.wire import MAX_FILES
 
 # The supervisor keeps SYS_PTRACE to itself. It shows which processes listen, and sets the supervisor above root.
 _OWN_CAPABILITY = "SYS_PTRACE"

@@ -23,8 +23,8 @@ OFFICIAL_IMAGE = f"debian:{debian.SUITE}-slim"
 _REGISTRY_SECONDS = 10.0
 
 
-def debian_tag(extra: tuple[str, ...] = ()) -> str:
-    return f"termbench/debian:{debian.root_name(extra).removeprefix('debian-')}"
+def debian_tag() -> str:
+    return f"termbench/debian:{debian.root_name().removeprefix('debian-')}"
 
 
 class Images:

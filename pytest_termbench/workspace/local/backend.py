@@ -150,7 +150,7 @@ def sandbox_problem() -> str | None:
     if sys.platform != "linux":
         return "the local sandbox needs Linux"
     if not shutil.which("bwrap"):
-        return "the local sandbox needs bubblewrap: sudo apt-get install bubblewrap"
+        return f"the local sandbox needs bubblewrap and mmdebstrap: sudo apt-get install bubblewrap {debian.BUILDER}"
     try:
         if not folder().is_dir():
             folder().mkdir(parents=True, exist_ok=True)

@@ -6,13 +6,12 @@ import os
 
 from . import processes
 from .linux import signal
+from .wire import MAX_FILES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .loop import Loop
 
-MAX_FILES = 150_000
-"""In each writable folder of a read-only root."""
 _INTERVAL = 0.1
 
 

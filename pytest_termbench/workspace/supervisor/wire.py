@@ -19,6 +19,8 @@ MAX_ENTRIES = 50_000
 MAX_NAME_BYTES = 8 * PIECE
 MAX_CONTENT_BYTES = 64 * PIECE
 MAX_CONNECTIONS = 128
+MAX_FILES = 150_000
+"""In each writable folder of a read-only root."""
 
 
 def frame(number: int, message: bytes, body: bytes = b"") -> bytes:

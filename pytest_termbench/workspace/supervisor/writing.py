@@ -56,7 +56,8 @@ def _remove_folder(name: str, fd: int | None) -> None:
     try:
         os.rmdir(name, dir_fd=fd)
     except OSError as error:
-        if error.errno not in (errno.EBUSY, errno.EROFS):
+        # A live service may be refilling it, which it could as well do a moment later.
+        if error.errno not in (errno.EBUSY, errno.EROFS, errno.ENOTEMPTY):
             raise
 
 
@@ -79,7 +80,7 @@ class Writer:
         """A link to a folder will do, as /bin is one."""
         if not os.path.isdir(path):
             self._make_room(path)
-            os.mkdir(path, 0o755)
+            os.makedirs(path, 0o755, exist_ok=True)  # A live service may have been quicker.
             self._own(path)
 
     def file(self, path: str, data: bytes) -> None:
