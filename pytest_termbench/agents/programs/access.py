@@ -1,5 +1,6 @@
 """How a program reaches the model, and which of the host's variables it gets."""
 
+import json
 import os
 import re
 from collections.abc import Callable
@@ -50,11 +51,12 @@ def redactor(environment: dict[str, str]) -> Callable[[str], str]:
     """Keeps the secrets that a program was given out of logs and traces, should it print them."""
     named = [value for name, value in environment.items() if _SECRET_NAME.search(name)]
     lines = {line for value in named for line in value.splitlines() if len(line) >= _SHORTEST_SECRET}
-    secrets = sorted(lines, key=len, reverse=True)
+    in_events = {json.dumps(line, ensure_ascii=False)[1:-1] for line in lines}
+    secrets = sorted(lines | in_events, key=len, reverse=True)
 
     def redact(text: str) -> str:
         for secret in secrets:
-            text = text.replace(secret, "[hidden]")
+            text = text.replace(secret, "[redacted]")
         return text
 
     return redact

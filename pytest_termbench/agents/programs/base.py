@@ -31,11 +31,12 @@ OPEN_TESTS = "/tests/test_outputs.py"
 
 _DEFAULT_SECONDS = 3600.0
 _ROOM = {"memory": 2048 * MIB, "processes": 512, "disk": 512 * MIB}
-# The home folder is used where it can be written and is not part of what the task judges.
-_FIND_HOME = """\
-case "${HOME:-/}/" in "${PWD%/}"/*) [ "$PWD" = / ] || HOME= ;; esac
-[ -n "${HOME:-}" ] && [ -w "$HOME" ] || HOME=$(mktemp -d)
-mkdir -p "$HOME/.termbench" && printf %s "$HOME"
+# The program's own files go in the home folder, unless that is part of what the task judges.
+_FIND_HOMES = """\
+[ -w "${HOME:-}" ] || HOME=$(mktemp -d)
+own=$HOME
+case "$HOME/" in "${PWD%/}"/*) [ "$PWD" = / ] || own=$(mktemp -d) ;; esac
+mkdir -p "$own/.termbench" && printf '%s\\n' "$HOME" "$own"
 """
 
 
@@ -133,8 +134,9 @@ class ProgramAgent(Agent):
             environment = access.relayed_environment(relay.upstream, site.tunnel(relay.port), relay.token)
         else:
             environment = access.direct_environment(self.upstream) if self.upstream else {}
-        home, prompt = prepare(site, _FIND_HOME), brief(assignment, seconds, self.open_tests(site))
-        return Job(assignment, site, prompt, seconds, home, f"{home.rstrip('/')}/.termbench", environment)
+        home, own_home = prepare(site, _FIND_HOMES).splitlines()[-2:]
+        prompt = brief(assignment, seconds, self.open_tests(site))
+        return Job(assignment, site, prompt, seconds, home, own_home, environment)
 
     def _ending(self, job: Job, result: CommandResult | None, events: ClaudeEvents) -> Ending:
         try:

@@ -46,9 +46,14 @@ class Job:
     seconds: float
     """The program's time budget."""
     home: str
-    scratch: str
-    """A folder of ours, outside the working directory."""
+    """What `~` means in the model's commands."""
+    own_home: str
+    """Where a program keeps its own files: `home`, unless that lies in the working directory."""
     model_environment: Mapping[str, str]
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.own_home.rstrip('/')}/.termbench"
 
 
 @dataclass(frozen=True)

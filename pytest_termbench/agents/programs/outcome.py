@@ -66,9 +66,15 @@ class Outcome:
         if self.ending.stop is Stop.AGENT_SETUP_FAILED:
             said = (self.output.tails["stderr"].strip() or self.output.tails["stdout"].strip())[-1000:]
             return AttemptError(Stop.AGENT_SETUP_FAILED, f"the agent program did not start: {said or 'no output'}")
-        if self.relay and (self.relay.ledger.failure or self._sender() != "harness-first"):
-            return self.relay.error(self._sender())
+        relay, sender = None if self._bypassed_relay() else self.relay, self._sender()
+        if relay and (relay.ledger.failure or sender != "harness-first"):
+            return relay.error(sender)
         return self._unrelayed_error()
+
+    def _bypassed_relay(self) -> bool:
+        """Whether a model acted though the relay carried nothing: the program has a way of its own to one."""
+        ledger = self.relay.ledger if self.relay else None
+        return bool(ledger and not (ledger.replies or ledger.failure) and self.events and self.events.acted)
 
     def _sender(self) -> Sender:
         if self.events is None:
@@ -93,7 +99,7 @@ class Outcome:
         if self.upstream is None:
             return self.events.usage if self.events else NO_USAGE
         reported, price = self.events.usage if self.events else Usage(), self.variant.price
-        usage = self.relay.ledger.usage if self.relay else reported
+        usage = self.relay.ledger.usage if self.relay and not self._bypassed_relay() else reported
         cost = price.cost(usage) if price else usage.cost_usd
         return usage.model_copy(update={"cost_usd": reported.cost_usd if cost is None else cost})
 

@@ -13,7 +13,7 @@ from pytest_termbench.agents.programs.claude_code import ClaudeCodeAgent
 from pytest_termbench.agents.programs.events import ClaudeEvents
 from pytest_termbench.agents.programs.executables import host_file, require_linux_program, sha256
 from pytest_termbench.agents.programs.job import CHORE_SECONDS, Ending, Job, Launch, prepare
-from pytest_termbench.agents.programs.pilot_install import BIN, OPTION, PILOT, pilot_layers, try_binary
+from pytest_termbench.agents.programs.pilot_install import BIN, OPTION, PILOT, RESTORE, pilot_layers, try_binary
 from pytest_termbench.agents.programs.pilot_settings import seconds_in
 from pytest_termbench.agents.programs.running import LONGEST_WAIT
 from pytest_termbench.values.errors import InputError
@@ -29,7 +29,7 @@ _PYTEST = (
 )
 
 _GATE = """\
-unset GIT_DIR GIT_WORK_TREE
+{restore}
 export PYTHONDONTWRITEBYTECODE=1
 timeout -k 5 {seconds} bash -c {command}
 status=$?
@@ -73,7 +73,7 @@ class PilotAgent(ClaudeCodeAgent):
         }
 
     def launch(self, job: Job) -> Launch:
-        scratch, project = quote(job.scratch), quote(job.site.workdir)
+        scratch, home, project = quote(job.scratch), quote(job.own_home), quote(job.site.workdir)
         config = self.options.pilot.config(
             model=self.model,
             base_url=job.model_environment["ANTHROPIC_BASE_URL"],
@@ -81,14 +81,15 @@ class PilotAgent(ClaudeCodeAgent):
             gates=self._install_gates(job),
             claude_args=self.limit_flags,
         )
-        absent = prepare(job.site, _BEFORE.format(scratch=scratch, home=quote(job.home)), json.dumps(config, indent=2))
+        absent = prepare(job.site, _BEFORE.format(scratch=scratch, home=home), json.dumps(config, indent=2))
         instruction = "$(cat)"
         if len(job.prompt.encode(errors="replace")) > _LONGEST_INSTRUCTION:
             prepare(job.site, f"cat > {scratch}/task.md", job.prompt)
             instruction = f"Read all of $(echo {scratch})/task.md, and do the task that it describes."
         # Without [no-plan], a task with numbered parts starts a planner that may file issues.
         command = (
-            f"PATH={BIN}:$PATH GIT_DIR={scratch}/git GIT_WORK_TREE={project} exec {PILOT} task --local "
+            f"PATH={BIN}:$PATH TERMBENCH_HOME=$HOME HOME={home} GIT_DIR={scratch}/git GIT_WORK_TREE={project} "
+            f"exec {PILOT} task --local "
             f'--project {project} --verbose --result-json {scratch}/result.json -- "{instruction}\n\n[no-plan]"'
         )
         return Launch(command, self.environment(job), tuple(absent.split()))
@@ -121,7 +122,7 @@ class PilotAgent(ClaudeCodeAgent):
         for name, check in checks.items():
             if check and quality.enabled:
                 script = quote(f"{job.scratch}/gate-{name}.sh")
-                text = _GATE.format(seconds=seconds_in(quality.timeout), command=quote(check))
+                text = _GATE.format(restore=RESTORE, seconds=seconds_in(quality.timeout), command=quote(check))
                 prepare(job.site, f"cat > {script}", text)
                 gates[name] = f"bash {script}"
         return gates

@@ -14,6 +14,8 @@ from pytest_termbench.workspace.spec import MIB, Layer, Limits, WorkspaceSpec
 OPTION = "--bench-pilot-binary"
 BIN = f"{PREFIX}/bin"
 PILOT = f"{PREFIX}/pilot"
+RESTORE = "HOME=${TERMBENCH_HOME:-$HOME}; unset TERMBENCH_HOME GIT_DIR GIT_WORK_TREE"
+"""Pilot gets a repository and a home outside the task's files. This hides both from what it starts."""
 
 _UNSTAMPED = (1, 0, 0)
 _FIRST_WITH_BASE_URL = (2, 94, 0)
@@ -29,13 +31,12 @@ install_package() {
   fi
 }
 """
-# Pilot insists on a repository. It gets one outside the task's files, which this wrapper hides from Claude Code.
 _PILOT_SCRIPT = f"""\
 set -e
 {_INSTALL}
 command -v git || install_package git
 mkdir -p {BIN}
-printf '%s\\n' '#!/bin/sh' 'unset GIT_DIR GIT_WORK_TREE' 'exec {CLAUDE} "$@"' > {BIN}/claude
+printf '%s\\n' '#!/bin/sh' '{RESTORE}' 'exec {CLAUDE} "$@"' > {BIN}/claude
 chmod 755 {BIN} {BIN}/claude {PILOT}
 {PILOT} version || {{ echo "Pilot does not run in this image ($(uname -m)); give a static build for it" >&2; exit 1; }}
 """

@@ -20,12 +20,17 @@ _GRACE = 10.0
 _LONGEST_LINE = 16 * 1024 * 1024
 _LONGEST_LOG = 64 * 1024 * 1024
 _TAIL = 64 * 1024
-# The program and its descendants. A service has left that tree, so it lives on, which `stop_agent` cannot promise.
+# The program and its descendants, but for those that listen on TCP. A daemon has left that tree, so it lives on too,
+# which `stop_agent` cannot promise.
 _END = """\
+listening=$(cat /proc/net/tcp /proc/net/tcp6 | while read -r _ _ _ state _ _ _ _ _ inode _; do
+  [ "$state" != 0A ] || echo "socket:[$inode]"
+done)
 end() {{
   kill -STOP "$1"
   for status in $(grep -l "^PPid:.$1\\$" /proc/[0-9]*/status); do status=${{status%/*}}; end "${{status##*/}}"; done
-  kill -KILL "$1"
+  if [ "$1" != "$pid" ] && ls -l "/proc/$1/fd" | grep -qF "${{listening:-socket:none}}"; then kill -CONT "$1"
+  else kill -KILL "$1"; fi
 }}
 read -r pid < {pid_file} && [ "$pid" -gt 1 ] && end "$pid"
 """

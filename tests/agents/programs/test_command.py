@@ -1,8 +1,10 @@
+import json
 import threading
 from contextlib import contextmanager
 
 import pytest
 
+from pytest_termbench.agents.programs.access import redactor
 from pytest_termbench.agents.scripted_server import ScriptedServer, text
 from pytest_termbench.values.errors import AttemptError, InputError
 from tests.support.messages_api import refuse, say
@@ -62,7 +64,7 @@ def test_only_a_direct_program_holds_the_key_and_has_the_network(local):
     with ScriptedServer(lambda request: say(request, "pong")) as server:
         assert "holds" not in attempt(local, holds, server).final_message
         direct = attempt(local, holds, server, direct=True)
-    assert direct.final_message.startswith("holds [hidden]\n")
+    assert direct.final_message.startswith("holds [redacted]\n")
     assert "pong" in direct.final_message
     assert direct.usage.tokens is None
 
@@ -71,7 +73,24 @@ def test_named_variables_arrive_but_on_no_command_line_and_in_no_log(local, monk
     monkeypatch.setenv("MY_TOKEN", "s3cret value")
     monkeypatch.setenv("UNNAMED", "x")
     command = 'echo "${#MY_TOKEN} $MY_TOKEN ${UNNAMED-unset}"; cat /proc/*/cmdline | grep -ac "s3cre[t]"; true'
-    assert attempt(local, command, agent_env=("MY_TOKEN",)).final_message == "12 [hidden] unset\n0\n"
+    assert attempt(local, command, agent_env=("MY_TOKEN",)).final_message == "12 [redacted] unset\n0\n"
+
+
+def test_a_secret_is_redacted_as_an_event_spells_it():
+    redact = redactor({"MY_PASSWORD": 'say "sesame"'})
+    assert redact(json.dumps({"stdout": 'say "sesame"'})) == '{"stdout": "[redacted]"}'
+
+
+def test_a_program_with_its_own_way_to_a_model_is_taken_at_its_word(local):
+    acted = {"type": "assistant", "message": {"content": [{"type": "text", "text": "hi"}]}}
+    usage = {"input_tokens": 5, "output_tokens": 6}
+    failed = {"type": "result", "is_error": True, "api_error_status": 529, "usage": usage, "total_cost_usd": 0.5}
+    events = ({"type": "system", "subtype": "init"}, acted, failed)
+    command = "; ".join(f"echo '{json.dumps(event)}'" for event in events)
+    with ScriptedServer([]) as server, pytest.raises(AttemptError) as caught:
+        attempt(local, command, server, agent_options={"trace": "claude-code"})
+    usage = caught.value.attempt.usage
+    assert (caught.value.stop_reason, usage.tokens, usage.cost_usd) == ("server_error", 11, 0.5)
 
 
 def test_a_provider_failure_is_an_error_even_if_the_program_shrugs(local):
@@ -86,12 +105,15 @@ def test_a_program_cannot_earn_an_error_with_a_bad_request(local):
 
 
 def test_the_time_limit_ends_the_program_and_spares_its_services(backend):
-    agent = agent_for("command", agent_command="(setsid sleep 701 >/dev/null 2>&1 &); sleep 702")
+    listens = "import socket, time; server = socket.create_server(('127.0.0.1', 0)); time.sleep(703)"
+    command = f'(setsid sleep 701 >/dev/null 2>&1 &); python3 -Sc "{listens}" & sleep 702 & wait'
+    agent = agent_for("command", agent_command=command)
     with equipped(backend, agent) as workspace:
         done = agent.work(assignment(time_limit=2), workspace)
         running = output(workspace, "ps -eo args")
     assert (done.stop_reason, done.verdict) == ("agent_timeout", None)
     assert "sleep 701" in running
+    assert "sleep(703)" in running
     assert "sleep 702" not in running
 
 

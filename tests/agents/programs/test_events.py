@@ -46,11 +46,11 @@ def test_a_killed_run_makes_the_cost_unknown():
 
 def test_a_secret_or_a_character_split_across_reads_stays_whole():
     logged = []
-    output = Output(lambda text: text.replace("sécret", "[hidden]"), logged.append, None)
+    output = Output(lambda text: text.replace("sécret", "[redacted]"), logged.append, None)
     for byte in "a sécret\nend".encode():
         output.feed("stdout", bytes([byte]))
     output.flush()
-    assert logged == ["a [hidden]\n", "end"]
+    assert logged == ["a [redacted]\n", "end"]
 
 
 WORDS = st.sampled_from(["text", "tool_use", "thinking", "Bash", "a", "init", "api_retry", "API Error", "\ud800"])

@@ -12,6 +12,7 @@ from pytest_termbench.agents.programs.job import Job
 from pytest_termbench.agents.scripted_server import ScriptedServer
 from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.values.evidence import CommandResult
+from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.messages_api import messages_api, refuse, run
 from tests.support.programs import MODEL, STAND_IN_CLAUDE, STAND_IN_PILOT, agent_for, assignment, equipped, output
 
@@ -44,6 +45,14 @@ def test_gates_that_never_pass_are_a_stop_reason_and_no_error(local):
         with equipped(local, agent) as workspace:
             done = agent.work(assignment(), workspace)
     assert (done.stop_reason, done.details["gate_retries"], done.details["gates_passed"]) == ("gates_failed", 2, False)
+
+
+def test_a_home_that_is_the_working_directory_stays_the_models_and_holds_nothing_of_pilots(local):
+    with messages_api(lambda _: ["echo hello > ~/greeting"]) as server:
+        agent = pilot(server, options={"gate_command": "test -f ~/greeting"})
+        with equipped(local, agent, WorkspaceSpec(env={"HOME": "/workspace"})) as workspace:
+            assert agent.work(assignment(), workspace).details["gates_passed"]
+            assert output(workspace, "ls -A") == "greeting\n"
 
 
 def test_a_gate_that_hangs_fails(local):
@@ -138,7 +147,9 @@ def test_result_files_recorded_from_the_real_pilot_are_read(local, sample, runs,
     for line in ['{"type": "system", "subtype": "init"}', '{"type": "result"}'] * runs:
         events.feed(line)
     with equipped(local, agent := pilot()) as workspace:
-        workspace.run("cat > /tmp/result.json", stdin=recorded.read_bytes(), timeout=60)
+        workspace.run(
+            "mkdir /tmp/.termbench; cat > /tmp/.termbench/result.json", stdin=recorded.read_bytes(), timeout=60
+        )
         ending = agent.ending(Job(assignment(), workspace, "", 60, "/tmp", "/tmp", {}), CommandResult(0), events)
     assert (ending.stop, ending.details["gate_retries"], ending.details["gates_passed"]) == expected
 
