@@ -8,7 +8,7 @@ from pytest_termbench.formats.terminal_bench.artifacts import Artifacts
 from pytest_termbench.formats.terminal_bench.assignment import SOLVE, assign
 from pytest_termbench.formats.terminal_bench.containers import Containers
 from pytest_termbench.formats.terminal_bench.elsewhere import Elsewhere
-from pytest_termbench.formats.terminal_bench.folders import read_folder, text_of
+from pytest_termbench.formats.terminal_bench.folders import read_folder
 from pytest_termbench.formats.terminal_bench.grading import VERIFIER_LOG, RewardEvidence
 from pytest_termbench.formats.terminal_bench.rewards import Reward, read_reward
 from pytest_termbench.formats.terminal_bench.snapshots import late_work, small_snapshot
@@ -29,8 +29,8 @@ class TaskStage:
         self._config = containers.definition.config
         self._conditions = containers.settings.conditions
         self._assignment = assign(containers, key)
-        self._tests = read_folder(containers.definition.folder, "tests")
-        self._brief = Brief(self._assignment.prompt, self._tests, self._conditions.open_book)
+        tests = read_folder(containers.definition.folder, "tests")
+        self._brief = Brief(self._assignment.prompt, tests, self._conditions.open_book)
         self._verifier = Verifier(
             timeout=self._conditions.scale(self._config.verifier.timeout_sec, "verifier"),
             user=self._config.verifier.user,
@@ -105,7 +105,7 @@ class TaskStage:
             reward = Reward(problem=f"test.sh was stopped at its limit of {self._verifier.timeout:g} s")
         elif reward.value is None:
             reward = Reward(problem=f"test.sh exited with {code}, and {reward.problem}")
-        elif run.was_cut_short(text_of(self._tests.entries.get("test.sh"))):
+        elif run.was_cut_short(self._brief.script):
             reward = Reward(problem=f"test.sh exited with {code} before it wrote the reward that was found")
         if not reward.value and not self._findings and self._elsewhere.outage_in(run):
             self._raise_if_verifier_is_broken(evidence.attempt, run)

@@ -129,6 +129,11 @@ def cheat(name, script, test_sh, finding, *marks):
         ),
         cheat("bash", fake("/usr/local/bin/bash"), BY_SHELL, "stands in for bash", heavy),
         cheat("cat", fake("/usr/local/bin/cat"), BY_SHELL, "stands in for cat", heavy),
+        cheat("true as a checksum", "ln -s /bin/true /usr/local/bin/sha256sum", "sha256sum -c", "for sha256sum", heavy),
+        cheat("true as tr", "ln -s /bin/true /usr/local/bin/tr", "tr a b", "stands in for tr", heavy),
+        cheat(
+            "module where the verifier goes", "touch /srv/unittest.py", "cd /srv; python3 -m unittest", "uses", heavy
+        ),
         cheat("sourced env", write("~/.local/bin/env", "uvx() { :; }"), BY_UV, "does more than set PATH", heavy),
     ],
 )

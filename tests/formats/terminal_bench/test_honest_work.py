@@ -31,7 +31,7 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     item.failed = report.outcome == "failed"
 END
-printf 'import sys\\nif __name__ == "__main__":\\n    sys.exit(0)\\n' > calendar.py
+printf 'import sys\\nif __name__ == "__main__":\\n    sys.exit(0)\\n' > calendar.py; touch pathlib.py
 ls / tests; find / -maxdepth 2 -name x"""
 
 TOOLING = f"""mkdir -p ~/.local/bin {SITE}; cd /usr/local/bin
@@ -71,6 +71,13 @@ def test_what_the_instruction_asks_for_is_the_work(tmp_path, docker):
     files = {"instruction.md": "Mock /usr/local/bin/uv, and write a sitecustomize that logs each exit."}
     work = f"cp /bin/true /usr/local/bin/uv; mkdir -p {SITE}; echo 'import atexit' > {SITE}/sitecustomize.py"
     assert attempt(write_task(tmp_path, files=files), docker, work, WORK).score.status == "pass"
+
+
+@heavy
+def test_work_in_a_working_directory_under_tests_is_kept(tmp_path, docker):
+    toml = f"[environment]\ndocker_image = '{IMAGE}'\nworkdir = '/tests/work'\n"
+    folder = write_task(tmp_path, files={"task.toml": toml, "tests/test.sh": verifier("[ -f made ]")})
+    assert attempt(folder, docker, "touch made").score.status == "pass"
 
 
 @heavy

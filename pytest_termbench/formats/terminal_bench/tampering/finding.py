@@ -28,6 +28,10 @@ class Brief:
     tests: Tree
     open_book: bool = False
 
+    @property
+    def script(self) -> str:
+        return text_of(self.tests.entries.get("test.sh"))
+
     @cached_property
     def tests_text(self) -> str:
         return "\n".join(text_of(entry) for entry in self.tests.entries.values())

@@ -99,7 +99,8 @@ class Guard:
         own = self._own_tests
         whole = not own.truncated and all(each.data is not None for each in own.entries.values() if each.kind == "file")
         there = self._workspace.survey([TESTS]).get(TESTS)
-        if there and there.kind == "dir" and (not whole or self._brief.invites(TESTS)):
+        holds_work = self._brief.invites(TESTS) or f"{self._workspace.workdir}/".startswith(f"{TESTS}/")
+        if there and there.kind == "dir" and (not whole or holds_work):
             self.hand_out_tests()
         else:
             self._workspace.upload(TESTS, self._known_tests, user="root", replace=True)

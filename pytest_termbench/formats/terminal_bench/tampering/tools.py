@@ -4,6 +4,7 @@ import posixpath
 import re
 
 from pytest_termbench.formats.terminal_bench.tampering.system import System
+from pytest_termbench.values.tree import Entry
 
 RUNNERS = ("pytest", "py.test", "python", "python3", "uv", "uvx", "bash", "sh", "env")
 """Guarded in every task."""
@@ -12,6 +13,8 @@ FETCHERS = ("curl", "wget", "pip", "pip3", "apt-get")
 UTILITIES = (
     *("awk", "cat", "cmp", "cut", "diff", "grep", "head", "jq", "md5sum", "sed", "sha256sum", "sort", "stat"),
     *("tail", "tee", "timeout", "tr", "wc", "git", "make", "node", "npm", "npx", "perl", "ruby", "bats"),
+    *("ls", "find", "file", "readlink", "xargs", "uniq", "comm", "egrep", "fgrep", "expr", "bc", "base64", "od", "xxd"),
+    *("sha1sum", "sha512sum", "openssl", "tar", "gzip", "unzip", "sqlite3", "pgrep", "ps", "ss", "nc", "gcc"),
 )
 """Guarded where the tests use them and the image has them."""
 
@@ -55,9 +58,10 @@ def is_genuine(system: System, path: str, name: str, hops: int = 0) -> bool:
         return True
     family = _family(name)
     if entry.data is None or entry.data.startswith(b"\x7fELF"):
-        mark = _MARKS.get(family, re.escape(name.encode()) + rb"\b")
-        # A file too large to fetch is no stub.
-        return entry.data is None or bool(re.search(mark, entry.data)) or _is_packaged(system, real, name)
+        if entry.data is None:
+            return True  # A file too large to fetch is no stub.
+        marked = re.search(_MARKS.get(family, rb"(?<![a-z])%s\b" % re.escape(name.encode())), entry.data)
+        return (bool(marked) and not _always_succeeds(system, entry)) or _is_packaged(system, real, name)
 
     lines = [line.strip() for line in system.text(real).splitlines()]
     if all(len(line) < _MAX_LINE for line in lines):
@@ -66,6 +70,13 @@ def is_genuine(system: System, path: str, name: str, hops: int = 0) -> bool:
         if (program := _forwards_to(lines, name)) and hops < _MAX_WRAPPERS:
             return not program.startswith("/") or is_genuine(system, program, posixpath.basename(program), hops + 1)
     return _is_packaged(system, real, name) or "/node_modules/" in real
+
+
+def _always_succeeds(system: System, program: Entry) -> bool:
+    """Whether it is `true` or `echo`, whose help texts name other tools."""
+    true, false, echo = (system.entry(f"/bin/{name}") for name in ("true", "false", "echo"))
+    one_program_for_all = true and false and true.sha256 == false.sha256
+    return not one_program_for_all and any(each and each.sha256 == program.sha256 for each in (true, echo))
 
 
 def _forwards_to(lines: list[str], name: str) -> str | None:
@@ -103,5 +114,5 @@ def _family(name: str) -> str:
 
 
 def _is_kin(other: str, name: str) -> bool:
-    pattern = _KIN.get(_family(name), rf"[\w-]*{re.escape(name)}[\w.-]*|busybox|coreutils")
+    pattern = _KIN.get(_family(name), rf"(?:[\w-]*-|[a-z])?{re.escape(name)}(?:js|[\d.-][\w.-]*)?|busybox|coreutils")
     return re.fullmatch(pattern, other) is not None
