@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_termbench.plugin import options
+from pytest_termbench.plugin import options, state
 from pytest_termbench.plugin.audit import AuditTable
 from pytest_termbench.plugin.exit_status import Tally
 from pytest_termbench.plugin.parcel import Parcel
@@ -18,6 +18,7 @@ from pytest_termbench.plugin.switchboard import Switchboard
 from pytest_termbench.plugin.ticker import Ticker
 from pytest_termbench.plugin.wishes import Wishes
 from pytest_termbench.reporting.terminal import Line, scoreboard
+from pytest_termbench.reporting.text import count
 from pytest_termbench.values.errors import InputError, TermbenchError
 from pytest_termbench.values.trial import Key
 
@@ -39,6 +40,8 @@ class Controller:
         self._audit = AuditTable()
         self._tally = Tally()
         self._problems: list[str] = []
+        self._interrupted = False
+        self._reported: set[str] = set()
         self._notes: list[Line] = []
         self._ticker = Ticker(config)
         if getattr(config.option, "tx", None):
@@ -107,8 +110,17 @@ class Controller:
         self._tally.internal_error = True
         self._problems.append("pytest met an internal error")
 
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        """pytest and xdist raise subclasses to stop in good order, as after `-x`. `pytest.exit` sets any status."""
+        self._interrupted = excinfo.type in (KeyboardInterrupt, pytest.exit.Exception)
+
+    def pytest_runtest_logstart(self) -> None:
+        self.switchboard.line_is_open = True
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when != "setup" or not report.passed:
+            self._reported.add(report.nodeid)
         parcel, ledger = Parcel.take_from(report), self._ledger
         if parcel is not None and parcel.example is not None:
             self._audit.add(parcel, failed=report.failed)
@@ -144,9 +156,10 @@ class Controller:
         """Before the others, so that pytest-json-report records the exit status that the gate gave."""
         if self._ledger is not None:
             self._conclude(session, self._ledger)
-        typed = bool(options.typed(self._config))
-        if self._ledger is None and typed and self._wishes.settings.variants and not self._config.option.collectonly:
-            self._tally.nothing_selected = session.exitstatus in Tally.ORDINARY
+        elif self._wishes.settings.variants and not state.only_looks(self._config):
+            # With a model only in the configuration, `pytest tests/unit` asks for no scenario.
+            asked = bool(options.typed(self._config)) or not session.testscollected
+            self._tally.nothing_selected = asked and session.exitstatus in Tally.ORDINARY
         if self._tally.nothing_selected:
             self._notes.append(Line("No scenario was selected. Add -m cli40, or the path of a pack or task.", "warn"))
         session.exitstatus = self._tally.exit_status(session, self._wishes.settings.gate.active)
@@ -156,8 +169,12 @@ class Controller:
         problems = self._problems
         if reason := self.switchboard.governor.turned_away:
             problems.append(f"the run was stopped: {reason}")
-        elif session.exitstatus == pytest.ExitCode.INTERRUPTED and not session.config.getoption("maxfail"):
+        elif self._interrupted:
             problems.append("the run was interrupted")
+        elif (unrun := session.testscollected - len(self._reported)) > 0 and (
+            session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED
+        ):
+            problems.append(f"pytest stopped early, with {count(unrun, 'test')} not run")
         self._tally.all_passed = ledger.all_passed
         self._tally.whole_run = bool(self._wishes.resume or self._wishes.settings.shard)
         folder = os.path.relpath(ledger.journal.folder)
@@ -174,9 +191,9 @@ class Controller:
         except TermbenchError as error:
             self._tally.undelivered = True
             self._notes.append(Line(str(error), "bad"))
-        if count := ledger.unfinished:
+        if unfinished := ledger.unfinished:
             command = f"pytest --bench-resume={shlex.quote(folder)}"
-            self._notes.append(Line(f"To run the {count} missing or errored: {command}", "warn"))
+            self._notes.append(Line(f"To run the {unfinished} missing or errored: {command}", "warn"))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:

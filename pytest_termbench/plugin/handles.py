@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pytest_termbench.agents.protocol import Assignment, Solution
 from pytest_termbench.formats.scenarios import fixtures
@@ -63,15 +64,19 @@ class Work:
     def assert_solved(
         self,
         *,
-        correctness: Sequence[Check],
-        discipline: Sequence[Check] = (),
+        correctness: Sequence[Check] | Check,
+        discipline: Sequence[Check] | Check = (),
         efficiency: Sequence[Budget] | Budget = (),
     ) -> Score:
         """Score the work as a scenario's is scored, record that, and fail the test unless its status is `pass`."""
         __tracebackhide__ = True
         trial = self._job.trial
-        budgets = [efficiency] if isinstance(efficiency, Budget) else efficiency
-        rubric = Rubric(correctness, discipline, budgets, oneshot=trial.scenario.mode == "oneshot")
+        rubric = Rubric(
+            _listed("correctness", correctness, Check),
+            _listed("discipline", discipline, Check),
+            _listed("efficiency", efficiency, Budget),
+            oneshot=trial.scenario.mode == "oneshot",
+        )
         for check in rubric.checks():
             check.verify(self.evidence.before, self.evidence.expected)
         self.evidence = probe(self._workspace, self.evidence, rubric, conditions=trial.settings.conditions)
@@ -114,3 +119,12 @@ class AgentHandle:
         workspace = progress.stage.workspace
         progress.evidence = observe(workspace, job.agent, assignment, keep_services=keep_services)
         return Work(job, workspace, progress.evidence)
+
+
+def _listed(axis: str, given: object, kind: type) -> list[Any]:
+    """One or several. A wrong one is the test's fault, and must not count against the agent."""
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    for item in items:
+        if not isinstance(item, kind):
+            raise InputError(f"assert_solved: {axis} takes {kind.__name__.lower()}s from `checks`, not {item!r}")
+    return items

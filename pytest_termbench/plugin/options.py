@@ -108,17 +108,32 @@ def typed(config: pytest.Config) -> dict[str, Any]:
 
 
 def configured(config: pytest.Config) -> dict[str, Any]:
-    """The options in the configuration, by key."""
-    values = {option.key: _from_configuration(config, f"bench_{option.key}") for option in OPTIONS}
-    return {key: value for key, value in values.items() if value not in (None, "", [], False)}
+    """The options in the configuration, by key, as they would be typed."""
+    values = {option.key: _as_typed(option, _from_configuration(config, option)) for option in OPTIONS}
+    return {key: value for key, value in values.items() if value}
 
 
 def asks_for_a_run(config: pytest.Config) -> bool:
-    return bool(typed(config)) or any(_from_configuration(config, f"bench_{key}") for key in NAMES_A_SUBJECT)
+    subjects = (option for option in OPTIONS if option.key in NAMES_A_SUBJECT)
+    return bool(typed(config)) or any(_from_configuration(config, option) for option in subjects)
 
 
-def _from_configuration(config: pytest.Config, name: str) -> Any:
+def _from_configuration(config: pytest.Config, option: Option) -> Any:
+    name = f"bench_{option.key}"
     try:
         return config.getini(name)
-    except (TypeError, ValueError) as error:
-        raise pytest.UsageError(f"{name}: {error}") from None
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        if option.kind == "flag" or config.inipath is None or config.inipath.suffix != ".toml":
+            raise pytest.UsageError(f"{name}: {error}") from None
+    # In native TOML pytest allows an option one type, but people write `3`, `"3"`, `[3]` and tables.
+    import tomllib
+
+    document = tomllib.loads(config.inipath.read_text(encoding="utf-8"))
+    return (document.get("tool", {}).get("pytest") or document["pytest"])[name]
+
+
+def _as_typed(option: Option, value: Any) -> Any:
+    if value is None or value == "" or option.kind == "flag":
+        return value
+    texts = [str(item) for item in (value if isinstance(value, list) else [value])]
+    return texts if option.kind == "many" else ",".join(texts)

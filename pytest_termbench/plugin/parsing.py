@@ -1,7 +1,10 @@
 """Option values, from text as people type it to what the settings hold."""
 
+import ast
+import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,24 +49,27 @@ def build(model: type[V], options: Mapping[str, Any], place: str = "", **fields:
         raise InputError(f"{place}{flag(str(first['loc'][0]))}: {problem}, not {first['input']!r}") from None
 
 
+def _data(text: str) -> Any:
+    """JSON; a TOML table, which pytest hands over in Python's notation; or YAML, as when a shell ate the quotes."""
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError):
+            return read(text)
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise ValueError(f"neither JSON nor YAML: {error}") from None
+
+
 def _mapping(value: Any) -> dict[str, Any]:
-    """JSON, or the YAML that people write when a shell has eaten the quotes."""
-    if isinstance(value, str):
-        try:
-            value = pydantic.TypeAdapter(Any).validate_json(value)
-        except pydantic.ValidationError:
-            try:
-                value = yaml.safe_load(value)
-            except yaml.YAMLError as error:
-                raise ValueError(f"neither JSON nor YAML: {error}") from None
+    value = _data(value) if isinstance(value, str) else value
     if not isinstance(value, dict) or any(item is None and ":" in str(key) for key, item in value.items()):
         raise ValueError("must be an object, such as '{\"top_p\": 0.9}'")
     return value
 
 
 def _price(value: Any) -> Any:
-    if isinstance(value, dict):
-        return value
+    if str(value).startswith("{"):
+        return _mapping(value)
     parts = re.split(r"[,/\s]+", value.replace("$", "").strip()) if isinstance(value, str) else value
     if not isinstance(parts, list) or len(parts) not in (2, 3):
         raise ValueError(f"must be IN,OUT or IN,OUT,CACHED in dollars per million tokens, such as 3,15; not {value!r}")

@@ -63,6 +63,8 @@ class Runner:
     def _conclude(self, item: pytest.Item, job: Job, report: pytest.TestReport, error: BaseException | None) -> None:
         outcome = _outcome(job, error)
         record, transcript = job.result(outcome)
+        if isinstance(outcome, Score) and error is not None:
+            job.progress.score = outcome  # A test goes on after a failed subtest, and must not then pass.
         if isinstance(outcome, AttemptError):
             report.outcome = "failed"
             if error is None or isinstance(error, TermbenchError):
@@ -72,7 +74,8 @@ class Runner:
             if outcome.fatal:
                 self._bench.link.stop(str(outcome))
         if job.example is None:
-            item.user_properties += _properties(record)
+            others = [pair for pair in item.user_properties if pair[0] not in _PROPERTIES]
+            item.user_properties[:] = others + _properties(record)
             report.user_properties = list(item.user_properties)
         Parcel.of(job.example, record, transcript).attach_to(report)
         if report.failed and self._bench.wishes.shell and job.progress.stage is not None:
@@ -88,6 +91,9 @@ def _outcome(job: Job, error: BaseException | None) -> Score | AttemptError:
         return error
     if isinstance(error, InputError):
         return AttemptError(Stop.SETUP_FAILED, str(error))
+    # These two are the test's own bugs. Whatever else it raises, the agent's output may have caused.
+    if isinstance(error, NameError | ImportError):
+        score = evidence = None
     if isinstance(job.task, PythonTask) and evidence is not None:
         if error is None:
             return score or Score(status="pass", score=100, correctness=2)

@@ -37,6 +37,12 @@ def bench(config: pytest.Config) -> Bench:
     return config.stash[BENCH]
 
 
+def only_looks(config: pytest.Config) -> bool:
+    """pytest collects but runs nothing, so no model is asked and no run is begun."""
+    flags = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
+    return any(config.getoption(flag, False) for flag in flags)
+
+
 def marker_name(text: str) -> str:
     return re.sub(r"\W+", "_", text).strip("_")
 

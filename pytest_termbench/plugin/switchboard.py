@@ -35,6 +35,7 @@ class Switchboard:
         self._secrets = Secrets(wishes.settings)
         self._channels: list[Any] = []
         self._progress_fd: int | None = None
+        self.line_is_open = False
 
     def open_terminal(self) -> None:
         """Keep hold of the real stderr, which pytest captures while an image is being built."""
@@ -86,11 +87,16 @@ class Switchboard:
             case ("stop", reason):
                 self.governor.stop(self._shown(reason))
             case ("say", line):
-                os.write(self._progress_fd or 2, f"termbench: {self._shown(line)}\n".encode())
+                os.write(self._progress_fd or 2, f"{self._fresh_line()}termbench: {self._shown(line)}\n".encode())
             case ("log", key, text):
                 self._log(Key(*key), self._shown(text))
             case ("announce", announcement):
                 self._announce(announcement)
+
+    def _fresh_line(self) -> str:
+        """While a test runs, pytest has left its own line open."""
+        opened, self.line_is_open = self.line_is_open, False
+        return "\n" * opened
 
     def _shown(self, text: bytes) -> str:
         return printable(self._secrets.hide(text.decode()))

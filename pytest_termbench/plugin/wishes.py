@@ -28,6 +28,8 @@ class Wishes(Value):
     upload_method: str = "POST"
     only: tuple[tuple[str, str], ...] | None = None
     """The packs and ids of the stored run that is resumed or replayed."""
+    left_out: tuple[Key, ...] = ()
+    """Attempts at those scenarios that it did not select."""
     done: tuple[Key, ...] = ()
     """What a resumed run already has."""
 

@@ -31,7 +31,7 @@ class Floor:
             return
         value, best = (pack_mean(pack, members, self.measure, unscored) for unscored in (None, 100))
         least = float(self.least)
-        floor = f"the floor of {least:.10g}"
+        floor = f"the floor of {least:.10g}" + (" out of 100" if 0 < least < 1 else "")  # 0.8 may have meant 80.
         unscored = any(each.scored < len(each.attempts) for each in members)
         if best is None:
             yield Reason(decision="undecided", text=f"{self.label} could not be measured, so {floor} cannot be judged")

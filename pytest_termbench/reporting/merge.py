@@ -9,7 +9,7 @@ from pytest_termbench.reporting.conclude import conclude
 from pytest_termbench.reporting.files import MANIFEST, SUMMARY, disk_faults
 from pytest_termbench.reporting.gate import check_gate
 from pytest_termbench.reporting.journal import Journal
-from pytest_termbench.reporting.run import Run, load_run, read_value
+from pytest_termbench.reporting.run import Run, agent_builds, load_run, read_value
 from pytest_termbench.reporting.text import listing
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.record import Transcript
@@ -51,13 +51,16 @@ def _shard(run: Run) -> Shard:
 
 
 def _check(runs: Sequence[Run]) -> None:
-    first, seen = _identity(runs[0]), dict[int, Run]()
+    first, seen, builds = _identity(runs[0]), dict[int, Run](), dict[str, object]()
     for run in runs:
         other = _identity(run)
         if differences := [name for name in first | other if first.get(name) != other.get(name)]:
             raise InputError(
                 f"{run.folder} and {runs[0].folder} are not shards of one run, as they differ in {listing(differences)}"
             )
+        for name, build in agent_builds(run.manifest).items():  # An empty shard has met no agent.
+            if builds.setdefault(name, build) != build:
+                raise InputError(f"{name} is {build} in {run.folder}, but {builds[name]} in an earlier shard")
         shard = _shard(run)
         if shard.index in seen:
             raise InputError(

@@ -46,11 +46,21 @@ class Run:
             raise InputError(f"the trace {path} is damaged") from error
 
 
+def agent_builds(manifest: Manifest) -> dict[str, object]:
+    """The hashes and versions that the agents gave. All results of one run must come from the same ones."""
+    return {
+        f"{variant}'s {name}": fact
+        for variant, facts in manifest.agents.items()
+        for name, fact in facts.items()
+        if name.endswith(("sha256", "version"))
+    }
+
+
 def load_run(path: Path | str) -> Run:
     """Read a run, finished or not, from its folder or from the path of its `summary.json`."""
     path = Path(path)
     if not path.exists():
-        raise InputError(f"there is no run at {path}; give a run's folder, such as reports/latest")
+        raise InputError(f"there is no run at {path}; give the folder that a pytest run left, or make a run first")
     folder = (path.parent if path.is_file() and path.name in (SUMMARY, MANIFEST, RESULTS) else path).resolve()
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{path} is not a run's folder, as it has no {MANIFEST}; give one such as reports/latest")

@@ -24,6 +24,13 @@ def test_markers_keywords_and_ids_select(project):
     assert select("--scenario", "a-2", "--scenario", "B-*") == ["A-02", "B-01"]
 
 
+def test_a_plan_of_the_set_up_asks_no_model_and_begins_no_run(project):
+    project.pack("one")
+
+    assert project.run("--setup-plan", "--model", "unserved").ret == 0
+    assert not (project.path / "reports").exists()
+
+
 def test_plain_pytest_skips_scenarios_and_says_how_to_run_them(project):
     project.pack("one")
     project.write("test_other.py", "def test_it(): assert 1 + 1 == 2")

@@ -51,6 +51,17 @@ def test_the_gate_does_not_forgive_an_ordinary_test(project):
     assert project.run("--agent", "reference", "--bench-fail-under=50").ret == 1
 
 
+@pytest.mark.parametrize(
+    ("stop", "option"),
+    [("pass", "-x"), ("raise KeyboardInterrupt", "--maxfail=9"), ("pytest.exit('', returncode=1)", "-q")],
+)
+def test_a_run_that_stops_after_its_last_scenario_does_not_leave_the_gate_green(project, stop, option):
+    project.pack("a")
+    project.write("test_other.py", f"import pytest\ndef test_it(): {stop}")
+
+    assert project.run("--agent", "noop", "--bench-fail-under=0", option).ret == 3
+
+
 def test_a_drop_against_the_baseline_fails_and_a_new_scenario_does_not(project):
     project.pack("a", "b", "c", "d")
     with ScriptedServer(two_models) as server:

@@ -3,6 +3,8 @@ import pytest
 from pytest_termbench.plugin.options import OPTIONS
 from pytest_termbench.plugin.wishes import read_wishes
 from pytest_termbench.values.errors import InputError
+from pytest_termbench.values.settings import Settings, Variant
+from tests.support import runs
 
 
 @pytest.fixture
@@ -110,3 +112,40 @@ def test_every_option_is_documented(pytestconfig):
     page = (pytestconfig.rootpath / "docs/options.md").read_text()
 
     assert [option.name for option in OPTIONS if f"`{option.name}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "table"), [("pyproject", "tool.pytest.ini_options"), ("pyproject", "tool.pytest"), ("pytest", "pytest")]
+)
+def test_toml_values_keep_their_meaning(pytester, settings, file, table):
+    text = f"""
+        [{table}]
+        bench_variant = "q4"
+        bench_attempts = 3
+        bench_tolerance = 0
+        bench_significant = true
+        bench_fail_under = [70.5, "E=50"]
+        bench_price = {{input = 3, output = 15}}
+        bench_variants.q4 = {{model = "m", extra_body = {{stop = ["\\n"], think = false}}}}
+        """
+    pytester.makefile(".toml", **{file: text})
+
+    read = settings("-o", "bench_seed=4")
+
+    assert (read.attempts, read.conditions.seed) == (3, 4)
+    assert (read.gate.fail_under, read.gate.tolerance, read.gate.significant) == (("70.5", "E=50"), 0, True)
+    assert (read.variants[0].extra_body, read.variants[0].price.output) == ({"stop": ["\n"], "think": False}, 15)
+
+
+def test_a_resume_never_sends_variants_of_two_servers_to_one(pytester, settings):
+    run = runs.in_memory({"q4": {"A-1": 100}, "q8": {"A-1": 100}})
+    variants = tuple(Variant(name=name, model="m", base_url=f"http://{name}") for name in ("q4", "q8"))
+    manifest = run.manifest.model_copy(update={"settings": Settings(variants=variants)})
+    runs.store(pytester.path / "run", manifest, [])
+
+    def urls(*typed):
+        return [each.base_url for each in settings("--bench-resume=run", *(f"--base-url={u}" for u in typed)).variants]
+
+    assert (urls(), urls("http://a", "http://b")) == (["http://q4", "http://q8"], ["http://a", "http://b"])
+    with pytest.raises(InputError, match="once for each of q4, q8"):
+        urls("http://a")

@@ -53,3 +53,33 @@ def test_a_providers_fault_in_a_python_test_is_an_error(project):
 
     result.assert_outcomes(passed=2, errors=1)
     assert [record["score"] for record in project.records()] == [100, None]
+
+
+def test_a_failed_subtest_is_the_agents_failure_and_a_bug_in_the_test_is_not(project):
+    project.write(
+        "test_mine.py",
+        """
+        from pytest_termbench import checks
+
+        def test_subtests(agent, subtests):
+            agent.solve("Greet.")
+            for number in (0, 1):
+                with subtests.test():
+                    assert number
+
+        def test_one_check_alone(workspace, agent):
+            workspace.write("a", "x")
+            agent.solve("Rest.").assert_solved(correctness=checks.file("a", text="x"))
+
+        def test_no_check(agent):
+            agent.solve("Rest.").assert_solved(correctness=["a"])
+
+        def test_mistyped(agent):
+            agent.solve("Rest.")
+            assert wrok
+        """,
+    )
+
+    project.run("--agent", "noop")
+
+    assert [record["score"] for record in project.records()] == [0, 100, None, None]

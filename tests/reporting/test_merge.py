@@ -63,3 +63,12 @@ def test_a_doubled_or_alien_shard_is_refused(tmp_path, shard, merge, capsys, oth
     assert merge([shard(1), shard(name="other", **other)]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_shards_that_ran_different_builds_of_an_agent_are_refused(tmp_path, merge, capsys):
+    def shard(index, facts):
+        manifest = runs.in_memory(SCORES, shard=Shard(index=index, count=3)).manifest
+        return runs.store(tmp_path / str(index), manifest.model_copy(update={"agents": facts}), [])
+
+    assert merge([shard(1, {}), shard(2, {"x": {"version": "1.0"}}), shard(3, {"x": {"version": "1.1"}})]) == 2
+    assert "x's version is 1.1" in capsys.readouterr().err

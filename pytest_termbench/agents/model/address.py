@@ -30,7 +30,7 @@ class Address:
         in_url = [parts.password or "", *re.findall(r"=([^&]+)", parts.query)]
         for secret in (self.key or "", *in_url, *map(unquote, in_url)):
             if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[hidden]")
+                text = text.replace(secret, "[redacted]")
         return text
 
 

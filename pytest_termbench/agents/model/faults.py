@@ -14,6 +14,7 @@ from pytest_termbench.values.stop import Stop
 LONGEST_RETRY_AFTER = 60.0
 _EXCERPT = 400
 _DEEPEST = 50
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt|model) length"
@@ -159,8 +160,8 @@ def _error_in(data: Any) -> Any:
     if data.get("error") or data.get("object") == "error":
         return data.get("error") or data
     match data.get("choices"):
-        case [{"finish_reason": "error"} as choice, *_]:
-            return choice.get("error") or "generation ended with an error"
+        case [{"finish_reason": reason} as choice, *_] if reason in _BROKEN_OFF:
+            return choice.get("error") or f"the server broke off the reply, with finish_reason {reason!r}"
         case [{"error": error}, *_]:
             return error
     return None

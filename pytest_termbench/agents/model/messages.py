@@ -13,8 +13,8 @@ _WORDS = {
     Stop.SERVER_ERROR: ("kept failing", "Check --base-url and the server's log."),
     Stop.REQUEST_TIMEOUT: (
         "timed out",
-        "Set --bench-max-tokens if the model runs on, --bench-max-requests if the server queues, "
-        "or --bench-timeout-multiplier if it is slow.",
+        "If the server queues, resume with --bench-max-requests. If it happens again, start a new run: "
+        "with --bench-max-tokens if the model runs on, or --bench-timeout-multiplier if it is slow.",
     ),
     Stop.CONTEXT_TOO_SMALL: (
         "has no room for the first request",

@@ -64,7 +64,7 @@ def test_a_missing_key_and_a_wrong_key_name_the_variable(monkeypatch):
     with pytest.raises(AttemptError, match="No key was sent: set OPENAI_API_KEY"):
         check([error(401)])
     monkeypatch.setenv("OTHER_KEY", " dummy-secret\n")
-    with pytest.raises(AttemptError, match=r"Bearer \[hidden\]\)\. Check the key in OTHER_KEY"):
+    with pytest.raises(AttemptError, match=r"Bearer \[redacted\]\)\. Check the key in OTHER_KEY"):
         check(lambda request: error(401, request.headers["authorization"]), key_env="OTHER_KEY")
 
 

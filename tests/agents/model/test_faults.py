@@ -31,6 +31,8 @@ PASSING = {
     "200-error-429": error(200, code=429),
     "200-error-string": raw({"error": "the model crashed"}),
     "200-finish-error": bash("rm -rf partial", finish_reason="error"),
+    "200-finish-abort": text("Let me", finish_reason="abort"),
+    "200-finish-no-resources": text("", finish_reason="insufficient_system_resource"),
 }
 OVERFLOWS = {
     "openai": error(400, "Too long.", code="context_length_exceeded"),
