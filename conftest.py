@@ -1,7 +1,10 @@
+from importlib.util import find_spec
+
 import pytest
 
 
 def pytest_configure(config):
-    """`pytest -m cli40` in the checkout has no use for the project's own tests, which are slow to import."""
-    if config.args_source == pytest.Config.ArgsSource.TESTPATHS and config.option.markexpr == "cli40":
-        config.args = [str(config.rootpath / "scenarios" / "cli40")]
+    """A benchmark run in the checkout has no use for the project's own tests, which need the development tools."""
+    benchmarks = any(pack in config.option.markexpr for pack in ("cli40", "tb_sampler"))
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS and (benchmarks or not find_spec("hypothesis")):
+        config.args = [str(config.rootpath / "scenarios")]

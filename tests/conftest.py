@@ -1,9 +1,12 @@
 import os
+import shutil
 
 import pytest
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.places import cache_folder
+from pytest_termbench.workspace import debian
+from pytest_termbench.workspace.registry import create_backend
 
 collect_ignore = ["stored"]
 
@@ -30,13 +33,14 @@ def _own_environment():
 @pytest.fixture(scope="session")
 def open_backend():
     """Opens a back end by name. One that cannot start is a skip, and in CI a failure."""
-    from pytest_termbench.workspace.registry import create_backend
 
     opened = {}
 
     def open_(name):
         if name not in opened:
             try:
+                if name == "docker" and shutil.which("mmdebstrap"):
+                    debian.root_tar((), print)  # Or the engine would ask a registry for Debian's image.
                 opened[name] = create_backend(name, say=print)
             except AttemptError as error:
                 (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))

@@ -11,11 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pytest_termbench.formats.scenarios.names import PACK_FILE, SCENARIO_ENDINGS, is_scenario
+
 if TYPE_CHECKING:
     from pytest_termbench.formats.protocol import Format, Task
-
-PACK_FILE = "pack.yaml"
-SCENARIO_ENDINGS = (".scenario.yaml", ".scenario.yml")
 
 SCENARIOS = "pytest_termbench.formats.scenarios.format:ScenarioFormat"
 TERMINAL_BENCH = "pytest_termbench.formats.terminal_bench.format:TerminalBenchFormat"
@@ -138,13 +137,6 @@ class Finder:
             except OSError:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
-
-
-def is_scenario(path: Path) -> bool:
-    name = path.name.lower()
-    if not name.endswith((".yaml", ".yml")) or name == PACK_FILE or name.startswith("."):
-        return False
-    return (name.endswith(SCENARIO_ENDINGS) or os.path.isfile(path.parent / PACK_FILE)) and not os.path.isdir(path)
 
 
 def find_tasks(paths: Sequence[Path]) -> list[Task[Any]]:

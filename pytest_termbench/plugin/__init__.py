@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_termbench.formats.discovery import is_scenario
+from pytest_termbench.formats.scenarios.names import is_scenario
 from pytest_termbench.plugin import arguments, options, state
 from pytest_termbench.plugin.fixtures import agent, bench_agent, bench_evidence, bench_job, bench_workspace, workspace
 
@@ -44,7 +44,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
         config.pluginmanager.register(garbage)
         with garbage.long_lived():
-            state.bench(config)
+            from pytest_termbench.plugin.startup import wake
+
+            wake(config)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -60,8 +62,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "bench_agent" in metafunc.fixturenames:
         from pytest_termbench.plugin.python_tests import parametrize
+        from pytest_termbench.plugin.startup import wake
 
-        parametrize(metafunc, state.bench(metafunc.config))
+        parametrize(metafunc, wake(metafunc.config))
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
@@ -72,8 +75,10 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
 
 def _source(path: Path, parent: pytest.Collector, ours: bool) -> pytest.Collector | None:
     config = parent.config
-    if not ours and not (state.BENCH in config.stash and state.finder(config).is_foreign(path)):
+    if not ours and not (config.pluginmanager.has_plugin(state.RUNNER) and state.finder(config).is_foreign(path)):
         return None
     from pytest_termbench.plugin.collection import Source
+    from pytest_termbench.plugin.startup import wake
 
+    wake(config)
     return Source.from_parent(parent, path=path)

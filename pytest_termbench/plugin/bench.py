@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from pytest_termbench.agents.protocol import Agent, AgentContext
 from pytest_termbench.agents.registry import create_agent
 from pytest_termbench.plugin.link import Link
@@ -53,3 +55,6 @@ class Bench:
 
     def close(self) -> None:
         self._opened.close()
+
+
+BENCH = pytest.StashKey[Bench]()

@@ -8,7 +8,8 @@ import pytest
 
 from pytest_termbench.formats.protocol import Task
 from pytest_termbench.plugin import state
-from pytest_termbench.plugin.job import Job
+from pytest_termbench.plugin.bench import BENCH
+from pytest_termbench.plugin.job import JOB, Job
 from pytest_termbench.plugin.markers import adopt
 from pytest_termbench.reporting.text import printable
 from pytest_termbench.values.errors import TermbenchError
@@ -26,7 +27,7 @@ def scenario(bench_job: Job, bench_evidence: Evidence) -> None:
 
 class ScenarioItem(pytest.Function):
     def reportinfo(self) -> tuple[Path, int, str]:
-        file, line = self.stash[state.JOB].source
+        file, line = self.stash[JOB].source
         return file, max(line - 1, 0), self.name
 
 
@@ -63,7 +64,7 @@ def _items(parent: pytest.Collector, tasks: Iterable[Task[Any]]) -> Iterator[pyt
 
 
 def _jobs(config: pytest.Config, task: Task[Any]) -> list[tuple[str, Job]]:
-    bench = state.bench(config)
+    bench = config.stash[BENCH]
     settings = bench.settings
     if bench.wishes.audit:
         return [

@@ -156,7 +156,7 @@ class Controller:
         """Before the others, so that pytest-json-report records the exit status that the gate gave."""
         if self._ledger is not None:
             self._conclude(session, self._ledger)
-        elif self._wishes.settings.variants and not state.only_looks(self._config):
+        elif self._wishes.settings.variants and not self._problems and not state.only_looks(self._config):
             # With a model only in the configuration, `pytest tests/unit` asks for no scenario.
             asked = bool(options.typed(self._config)) or not session.testscollected
             self._tally.nothing_selected = asked and session.exitstatus in Tally.ORDINARY

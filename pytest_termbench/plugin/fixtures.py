@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_termbench.plugin import state
-
 if TYPE_CHECKING:
     from pytest_termbench.plugin.handles import AgentHandle, WorkspaceHandle
     from pytest_termbench.plugin.job import Job
@@ -18,8 +16,10 @@ if TYPE_CHECKING:
 @pytest.fixture
 def bench_job(request: pytest.FixtureRequest) -> Job | None:
     """The attempt that this test is; None for a test that uses no agent. For pytest-termbench's own use."""
+    from pytest_termbench.plugin.job import JOB
+
     item: pytest.Item = request.node
-    return item.stash.get(state.JOB, None)
+    return item.stash.get(JOB, None)
 
 
 @pytest.fixture
@@ -27,9 +27,10 @@ def bench_workspace(request: pytest.FixtureRequest, bench_job: Job | None) -> It
     """A fresh Linux workspace: `write`, `copy`, `read`, `text` and `run`."""
     from pytest_termbench.plugin.handles import WorkspaceHandle
     from pytest_termbench.plugin.python_tests import bare_workspace
+    from pytest_termbench.plugin.startup import wake
 
     if bench_job is None:
-        with bare_workspace(request.node, state.bench(request.config)) as bare:
+        with bare_workspace(request.node, wake(request.config)) as bare:
             yield WorkspaceHandle(bare, seed=0)
         return
     with bench_job.open_stage() as stage:

@@ -140,6 +140,9 @@ class Job:
         return {phase: round(amount, 3) for phase, amount in seconds.items()}
 
 
+JOB = pytest.StashKey[Job]()
+
+
 def _effort(attempt: Attempt) -> dict[str, Any]:
     replies = [step for step in attempt.steps if step.source == "agent"]
     return {

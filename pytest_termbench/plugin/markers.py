@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pytest_termbench.plugin import state
-from pytest_termbench.plugin.job import Job
+from pytest_termbench.plugin.job import JOB, Job
 from pytest_termbench.values.scenario import ScenarioInfo
 
 # These would act on the test, so a category or tag of such a name gets a trailing underscore.
@@ -17,7 +17,7 @@ _REGISTERED = pytest.StashKey[dict[str, pytest.MarkDecorator]]()
 
 
 def adopt(item: pytest.Item, job: Job) -> None:
-    item.stash[state.JOB] = job
+    item.stash[JOB] = job
     scenario = job.task.scenario
     if item.get_closest_marker("termbench") is None:
         item.add_marker(pytest.mark.termbench(pack=scenario.pack, category=scenario.category, mode=scenario.mode))

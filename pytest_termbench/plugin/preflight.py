@@ -8,9 +8,8 @@ from importlib.metadata import version
 
 import pytest
 
-from pytest_termbench.plugin import state
 from pytest_termbench.plugin.bench import Bench
-from pytest_termbench.plugin.job import Job
+from pytest_termbench.plugin.job import JOB, Job
 from pytest_termbench.values.base import Value
 from pytest_termbench.values.manifest import Manifest, Plan
 from pytest_termbench.values.trial import Key
@@ -26,7 +25,7 @@ class Announcement(Value):
 
 def announce(bench: Bench, planned: Sequence[Job], items: Sequence[pytest.Item]) -> None:
     """Raises `TermbenchError` if no attempt could work."""
-    due = {item.nodeid: item.stash[state.JOB] for item in items if state.JOB in item.stash}
+    due = {item.nodeid: item.stash[JOB] for item in items if JOB in item.stash}
     due = {nodeid: job for nodeid, job in due.items() if job.runnable}
     variants = {job.trial.variant.name: job.trial.variant for job in due.values() if job.example is None}
     # Every worker builds its agents now, so that slow imports overlap with the leader's checks.

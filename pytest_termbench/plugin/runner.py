@@ -6,7 +6,7 @@ import pytest
 
 from pytest_termbench.plugin import state
 from pytest_termbench.plugin.bench import Bench
-from pytest_termbench.plugin.job import Job, Progress
+from pytest_termbench.plugin.job import JOB, Job, Progress
 from pytest_termbench.plugin.parcel import Parcel
 from pytest_termbench.plugin.python_tests import PythonTask
 from pytest_termbench.values.errors import AttemptError, InputError, TermbenchError
@@ -25,7 +25,7 @@ class Runner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        job = item.stash.get(state.JOB, None)
+        job = item.stash.get(JOB, None)
         if job is None or not job.runnable:
             return None
         if reason := self._bench.link.why_stopped():
@@ -39,7 +39,7 @@ class Runner:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        job = item.stash.get(state.JOB, None)
+        job = item.stash.get(JOB, None)
         error = call.excinfo.value if call.excinfo else None
         if job is None or not job.runnable:
             if isinstance(error, TermbenchError) and "bench_workspace" in getattr(item, "fixturenames", ()):

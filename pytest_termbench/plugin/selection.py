@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from pytest_termbench.formats.discovery import is_scenario
+from pytest_termbench.formats.scenarios.names import is_scenario
 from pytest_termbench.plugin import options, state
 from pytest_termbench.plugin.arguments import TAKEN_SHORT_FLAGS
 from pytest_termbench.plugin.bench import Bench
 from pytest_termbench.plugin.collection import ScenarioItem, ShippedPack
-from pytest_termbench.plugin.job import Job
+from pytest_termbench.plugin.job import JOB, Job
 from pytest_termbench.plugin.markers import marker_names
 from pytest_termbench.plugin.preflight import announce
 from pytest_termbench.plugin.python_tests import adopt_python_test
@@ -21,7 +21,7 @@ from pytest_termbench.values.trial import shard_of
 
 
 def jobs_of(items: Iterable[pytest.Item]) -> list[Job]:
-    return [item.stash[state.JOB] for item in items if state.JOB in item.stash]
+    return [item.stash[JOB] for item in items if JOB in item.stash]
 
 
 class Selector:
@@ -52,7 +52,7 @@ class Selector:
         only = self._bench.wishes.only
         if self._patterns or only is not None or self._bench.wishes.audit:
             self._keep(items, self._is_wanted(None if only is None else set(only)), others=not self._patterns)
-        places = [index for index, item in enumerate(items) if state.JOB in item.stash]
+        places = [index for index, item in enumerate(items) if JOB in item.stash]
         for place, item in zip(places, sorted((items[place] for place in places), key=self._rank), strict=True):
             items[place] = item
 
@@ -68,11 +68,13 @@ class Selector:
 
         self._keep(session.items, lambda job: not job.runnable or is_due(job))
         broken = session.testsfailed and not self._config.option.continue_on_collection_errors
-        if broken and not hasattr(self._config, "workerinput"):
+        if broken and not state.only_looks(self._config):
+            # xdist would go on, and the run's plan would lack the broken file's scenarios for good.
+            self._keep(session.items, lambda job: not job.runnable)
+        if broken:
             return
         try:
-            if not broken:
-                self._refuse_unmatched_patterns()
+            self._refuse_unmatched_patterns()
             if not state.only_looks(self._config):
                 self._refuse_nobody_to_run(session.items)
                 announce(self._bench, planned, session.items)
@@ -94,7 +96,7 @@ class Selector:
         return is_wanted
 
     def _keep(self, items: list[pytest.Item], wanted: Callable[[Job], bool], *, others: bool = True) -> None:
-        keep = [wanted(item.stash[state.JOB]) if state.JOB in item.stash else others for item in items]
+        keep = [wanted(item.stash[JOB]) if JOB in item.stash else others for item in items]
         if not all(keep):
             self._config.hook.pytest_deselected(
                 items=[item for item, kept in zip(items, keep, strict=True) if not kept]
@@ -103,7 +105,7 @@ class Selector:
 
     def _rank(self, item: pytest.Item) -> tuple[int, int, float]:
         """Round by round; within one, a variant at a time, and the next round begins with the weights still loaded."""
-        job = item.stash[state.JOB]
+        job = item.stash[JOB]
         if not job.runnable or job.example is not None:
             return 0, 0, 0.0
         trial, variants = job.trial, self._bench.settings.variants

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from pytest_termbench.plugin import state
-from pytest_termbench.plugin.bench import Bench
+from pytest_termbench.plugin.bench import BENCH, Bench
 from pytest_termbench.plugin.link import Link
 from pytest_termbench.plugin.runner import Runner
 from pytest_termbench.plugin.selection import Selector
@@ -15,7 +15,14 @@ from pytest_termbench.plugin.wishes import Wishes, read_wishes
 from pytest_termbench.values.errors import TermbenchError
 
 
-def start(config: pytest.Config) -> Bench:
+def wake(config: pytest.Config) -> Bench:
+    """This process's bench, started if nothing has needed it yet."""
+    if BENCH not in config.stash:
+        config.stash[BENCH] = _start(config)
+    return config.stash[BENCH]
+
+
+def _start(config: pytest.Config) -> Bench:
     try:
         handover = getattr(config, "workerinput", {}).get("termbench")
         bench = _start_worker(config, handover) if handover else _start_controller(config)
@@ -23,7 +30,7 @@ def start(config: pytest.Config) -> Bench:
     except TermbenchError as error:
         raise pytest.UsageError(str(error)) from None
     config.pluginmanager.register(Selector(config, bench), "termbench-selector")
-    config.pluginmanager.register(Runner(config, bench), "termbench-runner")
+    config.pluginmanager.register(Runner(config, bench), state.RUNNER)
     return bench
 
 
@@ -48,7 +55,7 @@ def _start_worker(config: pytest.Config, handover: dict[str, Any]) -> Bench:
             return
         link.hang_up()
         # With the controller gone nobody will read this attempt, so end it and its workspace now.
-        runner = config.pluginmanager.get_plugin("termbench-runner")
+        runner = config.pluginmanager.get_plugin(state.RUNNER)
         if isinstance(runner, Runner) and runner.busy:
             os.kill(os.getpid(), signal.SIGINT)
 

@@ -1,40 +1,24 @@
-"""What a pytest process keeps for us, each thing made on first use."""
-
-from __future__ import annotations
+"""What can be known of a pytest process without waking the plugin."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_termbench.formats.discovery import Finder
 from pytest_termbench.values.places import shipped
 
-if TYPE_CHECKING:
-    from pytest_termbench.plugin.bench import Bench
-    from pytest_termbench.plugin.job import Job
-
 HOW_TO_RUN = "needs a model or an agent: add --model NAME, --agent NAME or --verify-canonical"
 
 FINDER = pytest.StashKey[Finder]()
-BENCH: pytest.StashKey[Bench] = pytest.StashKey()
-JOB: pytest.StashKey[Job] = pytest.StashKey()
+RUNNER = "termbench-runner"
+"""The plugin of this name is registered on waking."""
 
 
 def finder(config: pytest.Config) -> Finder:
     if FINDER not in config.stash:
         config.stash[FINDER] = Finder(config.rootpath)
     return config.stash[FINDER]
-
-
-def bench(config: pytest.Config) -> Bench:
-    """Wake the plugin up, if nothing has yet."""
-    if BENCH not in config.stash:
-        from pytest_termbench.plugin.startup import start
-
-        config.stash[BENCH] = start(config)
-    return config.stash[BENCH]
 
 
 def only_looks(config: pytest.Config) -> bool:

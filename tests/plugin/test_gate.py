@@ -98,7 +98,11 @@ def test_a_broken_file_leaves_the_gate_unmet_under_xdist(project):
     project.pack("a")
     project.write("demo/b.yaml", "prompt: [")
 
-    assert project.run("--agent", "reference", "--bench-fail-under=50", "-n", "1").ret != 0
+    options = ("--agent", "reference", "--bench-fail-under=50", "-n", "1")
+
+    assert project.run(*options).ret != 0
+    assert not (project.path / "reports").exists()
+    assert project.run(*options, "--continue-on-collection-errors").ret != 0
     assert project.summary()["gate"]["exit_code"] != 0
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from pydantic.json_schema import models_json_schema
 
-from pytest_termbench.formats.discovery import PACK_FILE, SCENARIO_ENDINGS
 from pytest_termbench.formats.scenarios.model import PackFile, ScenarioFile
+from pytest_termbench.formats.scenarios.names import PACK_FILE, SCENARIO_ENDINGS
 from pytest_termbench.formats.scenarios.pack import Pack, pack_folder
 from pytest_termbench.scoring.registry import ANY_CHECK, check_class, kinds
 from pytest_termbench.values.errors import InputError
