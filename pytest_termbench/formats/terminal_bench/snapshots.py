@@ -1,10 +1,11 @@
 """Looks at the working directory, kept cheap: a task's may hold gigabytes."""
 
 import re
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from threading import Timer
 
+from pytest_termbench.values.errors import TermbenchError
 from pytest_termbench.values.tree import ROOT, Entry, Tree
 from pytest_termbench.workspace.process import Process
 from pytest_termbench.workspace.protocol import Workspace
@@ -32,18 +33,30 @@ def late_work(
 ) -> Iterator[list[str]]:
     """Notice a job that finishes the agent's work after its time is up. A service does not finish, so it is let be."""
     late: list[str] = []
-    pids = {process.pid for process in survivors}
-    jobs = [process for process in survivors if process.parent not in pids]
-    if time_left is None or not jobs:
+    if time_left is None or not survivors:
         yield late
         return
+    overdue: list[Process] = []
+
+    def note_overdue() -> None:
+        with suppress(TermbenchError):  # The verifier's run meets the same fault, and reports it.
+            # A process with no command line is already on its way out.
+            running = {process.pid for process in workspace.processes() if process.command}
+            overdue.extend(process for process in survivors if process.pid in running)
 
     # Files are dated by the container's clock, which need not be ours.
     workspace.upload(_CLOCK, Tree({ROOT: Entry.file("")}), user="root", replace=True)
-    deadline = time.monotonic() + time_left
     clock = workspace.survey([_CLOCK]).get(_CLOCK)
-    yield late
-    if clock is None or time.monotonic() < deadline:
+    deadline = Timer(time_left, note_overdue)
+    deadline.start()
+    try:
+        yield late
+    finally:
+        deadline.cancel()
+        deadline.join()
+    pids = {process.pid for process in overdue}
+    jobs = [process for process in overdue if process.parent not in pids]
+    if clock is None or not jobs:
         return
     alive = {process.pid for process in workspace.processes()}
     serving = {pid for process in survivors if process.listening for pid in (process.pid, process.parent)}

@@ -15,7 +15,7 @@ def unsupported(definition: Definition, backend: str) -> list[str]:
     config = definition.config
     features = list(_of_environment(config.environment))
     if backend == "local":
-        features.append("the local back end (the task needs its own image; use --bench-workspace docker)")
+        features.append("the local back end (a task needs a Docker engine for its image; see `termbench doctor`)")
     if config.steps:
         features.append("multi-step tasks ([[steps]])")
     features += _of_compose(definition.folder / "environment")

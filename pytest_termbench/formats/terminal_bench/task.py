@@ -28,7 +28,7 @@ class TerminalBenchTask:
     @contextmanager
     def stage(self, trial: Trial, agent: Agent, backend: Backend) -> Iterator[Stage[RewardEvidence]]:
         if features := unsupported(self.definition, backend.name):
-            raise AttemptError(Stop.UNSUPPORTED, f"{self.scenario.id}: not supported: {'; '.join(features)}")
+            raise AttemptError(Stop.UNSUPPORTED, f"not supported: {'; '.join(features)}")
         with ExitStack() as stack:
             try:
                 stage = TaskStage(Containers(self.definition, trial.settings, backend, agent), trial.key, stack)

@@ -67,6 +67,14 @@ def test_a_service_may_keep_writing_after_the_time_limit(tmp_path, docker):
 
 
 @heavy
+def test_a_job_that_ends_in_time_is_not_late_though_the_verifier_runs_on(tmp_path, docker):
+    test_sh = verifier(before="touch /tmp/go; sleep 5; touch /app/built")
+    folder = write_task(tmp_path, "[agent]\ntimeout_sec = 4", {"tests/test.sh": test_sh})
+    outcome = attempt(folder, docker, f"(until [ -e /tmp/go ]; do sleep .05; done; {WORK}) &")
+    assert outcome.score.status == "pass", outcome
+
+
+@heavy
 def test_what_the_instruction_asks_for_is_the_work(tmp_path, docker):
     files = {"instruction.md": "Mock /usr/local/bin/uv, and write a sitecustomize that logs each exit."}
     work = f"cp /bin/true /usr/local/bin/uv; mkdir -p {SITE}; echo 'import atexit' > {SITE}/sitecustomize.py"
