@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit, urlunsplit
 
@@ -37,13 +38,7 @@ class Address:
 def address_of(variant: Variant) -> Address:
     """The variant's endpoint. OpenAI's own is assumed only where there is a key for it."""
     key_env = variant.key_env or "OPENAI_API_KEY"
-    key = os.environ.get(key_env, "").strip() or None
-    if key is None and key_env != "OPENAI_API_KEY":
-        # Someone may have given the key itself in place of its variable's name.
-        name = key_env if re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env) else "that its key_env names"
-        raise InputError(f"variant {variant.name!r} takes its key from the variable {name}, which is not set")
-    if key is not None and not (key.isascii() and key.isprintable()):
-        raise InputError(f"{key_env} holds a line break or a character that is not ASCII; set it to the key alone")
+    key = read_key(variant, key_env, os.environ, required=key_env != "OPENAI_API_KEY")
     url = variant.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()
     if not url and key_env != "OPENAI_API_KEY":
         raise InputError(f"variant {variant.name!r} has a key of its own but no base_url to send it to")
@@ -53,6 +48,17 @@ def address_of(variant: Variant) -> Address:
             "or set OPENAI_API_KEY to use OpenAI"
         )
     return Address(normalise_url(url) if url else OPENAI_URL, key, key_env)
+
+
+def read_key(variant: Variant, key_env: str, environ: Mapping[str, str], *, required: bool) -> str | None:
+    key = environ.get(key_env, "").strip() or None
+    if key is None and required:
+        # Someone may have given the key itself in place of its variable's name.
+        name = key_env if re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_env) else "that its key_env names"
+        raise InputError(f"variant {variant.name!r} takes its key from the variable {name}, which is not set")
+    if key is not None and not (key.isascii() and key.isprintable()):
+        raise InputError(f"{key_env} holds a line break or a character that is not ASCII; set it to the key alone")
+    return key
 
 
 def normalise_url(typed: str) -> str:

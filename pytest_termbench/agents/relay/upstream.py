@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from pytest_termbench.agents.model.address import Address, address_of, normalise_url
+from pytest_termbench.agents.model.address import Address, address_of, normalise_url, read_key
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.settings import Variant
 
@@ -98,11 +98,7 @@ def _likely_api(model: str) -> Api:
 def anthropic_upstream(variant: Variant, environ: Mapping[str, str]) -> Upstream:
     key_env = variant.key_env or next(filter(environ.get, ANTHROPIC_VARIABLES), ANTHROPIC_VARIABLES[0])
     typed = variant.base_url or environ.get("ANTHROPIC_BASE_URL", "").strip()
-    key = environ.get(key_env, "").strip() or None
-    if key is None and variant.key_env:
-        raise InputError(f"variant {variant.name!r} takes its key from the variable in its key_env, which is not set")
-    if key is not None and not (key.isascii() and key.isprintable()):
-        raise InputError(f"{key_env} holds a line break or a character that is not ASCII; set it to the key alone")
+    key = read_key(variant, key_env, environ, required=bool(variant.key_env))
     if not typed and key is None:
         raise InputError(
             f"variant {variant.name!r} has no way to Anthropic's API: set ANTHROPIC_API_KEY or {OAUTH_VARIABLE}, "
