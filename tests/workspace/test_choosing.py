@@ -57,13 +57,18 @@ def test_with_neither_one_message_gives_both_remedies(no_engine, monkeypatch, tm
     ]
 
 
-def test_apparmor_s_restriction_is_named(local, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("complaint", "remedy"),
+    [
+        ("uid map: denied", "sysctl kernel.apparmor_restrict_unprivileged_userns=0"),
+        ("unshare: unshare failed", "TERMBENCH_CACHE.*A container must also allow user namespaces"),
+    ],
+)
+def test_what_forbids_a_sandbox_is_named(local, monkeypatch, tmp_path, complaint, remedy):
     (switch := tmp_path / "apparmor_restrict_unprivileged_userns").write_text("1\n")
     monkeypatch.setattr(local_backend, "_APPARMOR_SWITCH", switch)
-    monkeypatch.setattr(
-        local_backend.Bubblewrap, "command", lambda *_: ["sh", "-c", "echo 'uid map: denied' >&2; false"]
-    )
-    with pytest.raises(AttemptError, match=r"uid map: denied.*sysctl kernel.apparmor_restrict_unprivileged_userns=0"):
+    monkeypatch.setattr(local_backend.Bubblewrap, "command", lambda *_: ["sh", "-c", f"echo {complaint} >&2; false"])
+    with pytest.raises(AttemptError, match=f"{complaint}.*{remedy}"):
         create_backend("local", print)
 
 

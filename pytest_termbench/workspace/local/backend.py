@@ -173,7 +173,10 @@ def _remedy(complaint: str) -> str:
     if "Unknown option" in complaint:
         return "Install bubblewrap 0.8 or later"
     if complaint.startswith(("unshare:", "mount:")):
-        return "Set TERMBENCH_CACHE to a folder that every user can enter, such as /var/cache/termbench"
+        return (
+            "Set TERMBENCH_CACHE to a folder that every user can enter, such as /var/cache/termbench. "
+            "A container must also allow user namespaces, or be given an engine through DOCKER_HOST"
+        )
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
         return (
             "AppArmor restricts user namespaces here, as on Ubuntu 24.04. Give bwrap a profile that allows `userns`, "
