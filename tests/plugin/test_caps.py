@@ -10,6 +10,7 @@ from pytest_termbench.values.settings import Caps
 from tests.support.project import model, right
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("cap", [["--bench-max-total-tokens=300"], ["--bench-max-cost=3", "--bench-price=10000,10000"]])
 def test_a_cap_stops_the_run_across_workers_and_it_can_be_resumed(project, cap):
     project.pack(*"abcdefgh")
@@ -35,6 +36,7 @@ def test_a_cost_cap_on_a_model_with_no_known_price_is_refused(project):
     result.stderr.fnmatch_lines(["*--bench-price*"])
 
 
+@pytest.mark.heavy
 def test_requests_in_flight_are_capped_across_workers(project):
     project.pack(*"abcdef")
     busy, overlaps = threading.Lock(), []

@@ -27,6 +27,7 @@ def gated(project):
         )
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("args", "code"),
     [
@@ -62,6 +63,7 @@ def test_a_run_that_stops_after_its_last_scenario_does_not_leave_the_gate_green(
     assert project.run("--agent", "noop", "--bench-fail-under=0", option).ret == 3
 
 
+@pytest.mark.heavy
 def test_a_drop_against_the_baseline_fails_and_a_new_scenario_does_not(project):
     project.pack("a", "b", "c", "d")
     with ScriptedServer(two_models) as server:

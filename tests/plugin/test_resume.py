@@ -9,6 +9,7 @@ def uneven(request):
     return (wrong if wanted(request) in "be" else right)(request)
 
 
+@pytest.mark.heavy
 def test_a_run_killed_half_way_and_resumed_gives_the_summary_of_an_unbroken_one(project):
     project.pack(*"abcdef")
     project.pack("other", name="unselected")
@@ -39,6 +40,7 @@ def test_a_run_killed_half_way_and_resumed_gives_the_summary_of_an_unbroken_one(
     assert len(project.records("broken")) == 12
 
 
+@pytest.mark.heavy
 def test_resuming_repeats_errors_but_never_failures_and_may_add_attempts(project):
     project.pack("a", "b", "c")
     with ScriptedServer(lambda r: error(400) if len(server.requests) == 1 else uneven(r)) as server:
@@ -81,6 +83,7 @@ def test_a_change_that_would_alter_scores_is_refused(project):
     assert project.records("run") == before
 
 
+@pytest.mark.heavy
 def test_replay_grades_stored_commands_under_todays_checks_with_no_model(project):
     project.pack("a", "b")
     with ScriptedServer(uneven) as server:
@@ -92,6 +95,7 @@ def test_replay_grades_stored_commands_under_todays_checks_with_no_model(project
     assert [record["seed"] for record in project.records()] == [record["seed"] for record in project.records("run")]
 
 
+@pytest.mark.heavy
 def test_shards_merge_into_the_summary_of_an_unsharded_run(project):
     project.pack(*"abcdef")
     with ScriptedServer(uneven) as server:

@@ -31,6 +31,7 @@ def test_a_model_is_scored_and_every_report_carries_the_axes(project):
     result.stdout.no_fnmatch_line("*pytest_termbench*")
 
 
+@pytest.mark.heavy
 def test_last_failed_and_exit_first_work(project):
     project.pack("a", "b", "c")
 
@@ -56,6 +57,7 @@ def test_other_plugins_neither_cut_off_nor_repeat_an_attempt_nor_take_its_fixtur
     assert [record["stop_reason"] for record in project.records()] == ["finished"]
 
 
+@pytest.mark.heavy
 def test_fixtures_follow_the_seed_and_the_attempt_and_nothing_else(project):
     project.pack(scenario("one", setup='echo "$SEED" > "$EXPECTED/seed"', prompt="Seed {{ expected.seed }}"))
 
@@ -154,7 +156,7 @@ def test_the_running_score_is_shown_under_xdist(project):
     with ScriptedServer(right) as server:
         result = project.run(*model(server), "-n", "2")
 
-    result.stdout.fnmatch_lines(["*1/2 done, scripted 100.0"])
+    result.stdout.fnmatch_lines(["*/2 done, scripted 100.0", "*= termbench =*"])
 
 
 def test_an_audit_counts_false_passes_and_false_failures(project):

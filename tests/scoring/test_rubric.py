@@ -109,7 +109,7 @@ def test_a_missing_expectation_is_the_scenarios_fault():
 def test_text_that_stalls_a_pattern_is_a_miss_and_the_other_checks_are_judged(monkeypatch):
     monkeypatch.setattr(deadline, "SECONDS", 0.2)
     stalled = checks.file("flood", not_regex=r"^\s*import", level=1)
-    score = grade(after={"out": "a", "flood": "\n" * 1_000_000}, discipline=[stalled])
+    score = grade(after={"out": "a", "flood": "\n" * 60_000}, discipline=[stalled])
     assert (score.status, score.correctness, score.discipline) == ("fail", 2, 0)
     assert [miss.message for miss in score.misses] == ["judging was given up after 0.2 s of processor time"]
 

@@ -138,7 +138,7 @@ def _own_service(program, arguments):
         *(word.format(folder) for word in arguments),
     ]
     with (folder / "log").open("wb") as log:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
         wait_until(lambda: (folder / "socket").exists() or process.poll() is not None)
         assert process.poll() is None, (folder / "log").read_text()
