@@ -37,20 +37,23 @@ class DirectRun:
 
 
 class _Model:
-    """Gives our reference solutions to the original's prompts. Some fit and some do not, so the scores vary."""
+    """Gives our reference solutions to the original's prompts. If `uneven`, every third is another's."""
 
-    def __init__(self, checkout: Path) -> None:
+    def __init__(self, checkout: Path, uneven: bool) -> None:
         entries = json.loads((checkout / "verification/scenario-data.json").read_text())
         self.ids = {entry["promptText"]: entry["id"] for entry in entries}
         self._replies = ReferenceModel().replies
+        names = sorted(self._replies) if uneven else []
+        self._replies |= {name: self._replies[before] for before, name in zip(names[::3], names[1::3], strict=False)}
 
     def __call__(self, request: Request) -> Reply:
-        return self._replies[self.ids[request.prompt]][request.turn]
+        replies = self._replies[self.ids[request.prompt]]
+        return replies[min(request.turn, len(replies) - 1)]
 
 
-def direct_run(setting: Setting) -> DirectRun:
+def direct_run(setting: Setting, *, uneven: bool = False) -> DirectRun:
     assert setting.cli40
-    model, container = _Model(setting.cli40), container_of(read_manifest(setting.cli40), setting.cli40)
+    model, container = _Model(setting.cli40, uneven), container_of(read_manifest(setting.cli40), setting.cli40)
     with (
         ScriptedServer(model) as server,
         closing(create_backend("docker", print)) as backend,
@@ -74,8 +77,8 @@ def agreement(setting: Setting) -> Iterator[Row]:
     score = json.loads((setting.folder / "canonical/summary.json").read_text())["results"][0]["score"]
     yield Row("The Bench Pack's canonical route", f"score {score:g}", target="100", met=score == 100)
 
-    direct = direct_run(setting)
-    with ScriptedServer(_Model(setting.cli40)) as server:
+    direct = direct_run(setting, uneven=True)
+    with ScriptedServer(_Model(setting.cli40, uneven=True)) as server:
         model = ("--model=scripted", f"--base-url={server.base_url}")
         seconds = timed(pytest_command(*pack, *model, "--bench-dir=run"), setting.folder, codes=(0, 1))
     records = load_run(setting.folder / "run").records.values()

@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import ClassVar
 
 # What `pip install pytest-termbench` brings, without the development tools that are installed beside it here.
-_PLUGINS = ("termbench", "xdist", "pytest_jsonreport", "metadata")
+_PLUGINS = {"termbench", "xdist", "xdist.looponfail", "pytest_jsonreport", "metadata", "anyio"}
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,16 @@ class Row:
         return f"| {self.work} | {self.ours} | {self.against} | {ratio} | {self.target} | {met} |"
 
 
-def pytest_command(*args: object, plugins: tuple[str, ...] = _PLUGINS) -> list[str]:
-    return [sys.executable, "-m", "pytest", *(f"-p{name}" for name in plugins), "-q", *map(str, args)]
+def pytest_command(*args: object) -> list[str]:
+    others = entry_points(group="pytest11").names - _PLUGINS
+    return [sys.executable, "-m", "pytest", *(f"-pno:{name}" for name in others), "-q", *map(str, args)]
 
 
 def environment() -> dict[str, str]:
     """No provider's variables, and Python's bytecode cache on, as it is for users."""
     dropped = ("OPENAI_", "ANTHROPIC_", "PYTHONDONTWRITEBYTECODE", "GITHUB_STEP_SUMMARY")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
-    return kept | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TESTCONTAINERS_RYUK_DISABLED": "true"}
+    return kept | {"TESTCONTAINERS_RYUK_DISABLED": "true"}
 
 
 def timed(

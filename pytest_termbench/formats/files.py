@@ -20,10 +20,11 @@ _MARKS = (
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """The file's text with plain newlines and no byte-order mark. Any fault is an `InputError`."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             raise InputError.at(path, None, None, "is not a regular file")
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            data = file.read(min(status.st_size, limit) + 1)
     except OSError as error:
         raise InputError.at(path, None, None, f"cannot be read: {error.strerror}") from error
     if len(data) > limit:

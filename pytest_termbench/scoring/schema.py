@@ -58,9 +58,7 @@ def key_error(key: str, problem: str) -> PydanticCustomError:
 class Schema(BaseModel):
     """Frozen, and strict about keys."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
     blank_is_absent: ClassVar[bool] = True
     """False where a key that silently vanished would weaken a check."""

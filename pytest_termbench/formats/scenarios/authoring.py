@@ -1,18 +1,25 @@
 """Help for authors: a first scenario, and a JSON Schema for editors."""
 
+import ast
+import inspect
 import json
 import os
 import re
+import textwrap
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from string import Template
 from typing import Any, Literal
 
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core.core_schema import ModelSchema
 
 from pytest_termbench.formats.scenarios.model import PackFile, ScenarioFile
 from pytest_termbench.formats.scenarios.names import PACK_FILE, SCENARIO_ENDINGS
 from pytest_termbench.formats.scenarios.pack import Pack, pack_folder
 from pytest_termbench.scoring.registry import ANY_CHECK, check_class, kinds
+from pytest_termbench.scoring.schema import Schema
 from pytest_termbench.values.errors import InputError
 
 _TEMPLATE = Path(__file__).with_name("scaffold.yaml.in")
@@ -62,7 +69,9 @@ def json_schema(kind: Literal["scenario", "pack"]) -> dict[str, Any]:
     """Generated from the models, with every check that is installed."""
     top = ScenarioFile if kind == "scenario" else PackFile
     checks = [check_class(name) for name in sorted(kinds())] if kind == "scenario" else []
-    references, schema = models_json_schema([(model, "validation") for model in (top, *checks)])
+    references, schema = models_json_schema(
+        [(model, "validation") for model in (top, *checks)], schema_generator=_Documented
+    )
     definitions = schema["$defs"]
     if checks:
         definitions["AnyCheck"] = {"anyOf": [references[check, "validation"] for check in checks]}
@@ -72,6 +81,28 @@ def json_schema(kind: Literal["scenario", "pack"]) -> dict[str, Any]:
             root["properties"][name] = {"anyOf": [field, {"type": "null"}], "description": field.get("description", "")}
     loosened: dict[str, Any] = _as_editors_read({**root, "$defs": definitions})
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **loosened}
+
+
+class _Documented(GenerateJsonSchema):
+    """Describes fields by their docstrings. pydantic would read those at import, and so in every worker."""
+
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        generated = super().model_schema(schema)
+        for name, text in _field_docstrings(schema["cls"]).items():
+            generated.get("properties", {}).get(name, {}).setdefault("description", text)
+        return generated
+
+
+def _field_docstrings(model: type) -> dict[str, str]:
+    found = {}
+    for base in reversed([base for base in model.__mro__ if issubclass(base, Schema)]):
+        with suppress(OSError, TypeError):  # Another distribution's check may come without its source.
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
+            for pair in pairwise(ast.iter_child_nodes(definition)):
+                match pair:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _as_editors_read(node: Any) -> Any:
