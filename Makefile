@@ -37,6 +37,7 @@ test-live: root  ## A real small model, on Ollama and on llama.cpp; needs microm
 	TERMBENCH_LIVE=1 $(BIN)/pytest tests/test_live.py -s $(ARGS)
 
 perf: root  ## The figures in docs/performance.md; ARGS=--help lists the options
+	@scripts/install-system.sh perf
 	$(BIN)/python -m benchmarks $(ARGS)
 
 system:

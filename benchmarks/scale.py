@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from benchmarks import page
 from benchmarks.measuring import Row, Setting, environment, pytest_command
 from benchmarks.reference_model import ReferenceModel
 from pytest_termbench.agents.scripted_server import ScriptedServer
@@ -30,6 +31,7 @@ def measure(setting: Setting) -> Iterator[Row]:
     yield Row("Time per attempt at 4,000 attempts", ours, against, ratio, "≤ 1.1", ratio <= 1.1)
     yield Row("A worker's peak memory, at 4,000", f"{large.worker:.0f} MB", target="< 120", met=large.worker < 120)
     yield Row("The controller's, at 4,000", f"{large.controller:.0f} MB", target="< 200", met=large.controller < 200)
+    yield page.opening(setting.folder / "reports/latest/report.html")
 
 
 def _run(setting: Setting, attempts: int) -> Cost:

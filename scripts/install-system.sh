@@ -4,6 +4,7 @@
 #   install-system.sh run      to run scenarios: Python's venv module and the `local` back end
 #   install-system.sh test     what the quick tests drive
 #   install-system.sh full     what the heavy tests drive
+#   install-system.sh perf     what the benchmarks drive
 #   install-system.sh live     what serve-model.sh needs from Debian
 #   install-system.sh engine   Debian's Docker engine
 set -euo pipefail
@@ -34,9 +35,10 @@ case ${1:-} in
     need ip iproute2
     need npm npm
     ;;
+  perf) need chromium chromium ;;
   live) need curl curl ;;
   engine) need dockerd docker.io; need docker docker-cli ;;
-  *) echo "usage: install-system.sh run|test|full|live|engine" >&2; exit 2 ;;
+  *) echo "usage: install-system.sh run|test|full|perf|live|engine" >&2; exit 2 ;;
 esac
 ((${#missing[@]})) || exit 0
 

@@ -74,6 +74,7 @@ def test_the_public_names_are_all_still_there():
     released = {
         *("Agent", "AgentContext", "AgentHandle", "Assignment", "Attempt", "AttemptError", "Backend", "Call", "Check"),
         *("Evidence", "Finding", "Format", "Score", "Step", "Task", "Usage", "Workspace", "WorkspaceHandle"),
+        *("CommandResult", "Entry", "InputError", "PackInfo", "ScenarioInfo", "Solution", "Tree", "WorkspaceSpec"),
         *("checks", "load_run", "scripted_server"),
     }
 
