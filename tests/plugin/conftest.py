@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from tests.support.project import Project
@@ -5,4 +7,5 @@ from tests.support.project import Project
 
 @pytest.fixture
 def project(pytester, monkeypatch, local):
-    return Project(pytester, monkeypatch)
+    with closing(Project(pytester, monkeypatch)) as project:
+        yield project

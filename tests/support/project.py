@@ -48,6 +48,7 @@ class Project:
     def __init__(self, pytester, monkeypatch):
         self.pytester = pytester
         self.path = pytester.path
+        self._started = []
         # Only the plugins that a test names are loaded: each costs start-up time.
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
@@ -74,9 +75,17 @@ class Project:
     def start(self, *args, **options):
         """pytest in the background, in a process group of its own."""
         with (self.path / "background.log").open("w") as log:
-            return subprocess.Popen(
+            process = subprocess.Popen(
                 self.command(*args, **options), cwd=self.path, stdout=log, stderr=log, start_new_session=True
             )
+        self._started.append(process)
+        return process
+
+    def close(self):
+        """What a failed test left running would confuse the next one."""
+        for process in self._started:
+            process.kill()
+            process.wait()
 
     def records(self, folder="reports/latest"):
         path = self.path / folder / "results.jsonl"
