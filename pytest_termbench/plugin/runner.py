@@ -73,6 +73,8 @@ class Runner:
                 report.longrepr = self._bench.secrets.hide(str(report.longrepr))
             if outcome.fatal:
                 self._bench.link.stop(str(outcome))
+        elif isinstance(error, pytest.fail.Exception) and (crash := getattr(report.longrepr, "reprcrash", None)):
+            crash.message = crash.message.partition("\n")[0]  # In CI, pytest's summary repeats all of this message.
         if job.example is None:
             others = [pair for pair in item.user_properties if pair[0] not in _PROPERTIES]
             item.user_properties[:] = others + _properties(record)

@@ -31,6 +31,16 @@ def test_a_model_is_scored_and_every_report_carries_the_axes(project):
     result.stdout.no_fnmatch_line("*pytest_termbench*")
 
 
+def test_a_ci_log_explains_a_failure_once(project, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    project.pack("one")
+
+    result = project.run("--agent=noop")
+
+    assert result.outlines.count("Missed checks") == 1
+    result.stdout.fnmatch_lines(["FAILED demo/one.yaml::one - Failed: one scored 0 *"])
+
+
 @pytest.mark.heavy
 def test_last_failed_and_exit_first_work(project):
     project.pack("a", "b", "c")
