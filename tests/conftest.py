@@ -8,6 +8,7 @@ from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.places import cache_folder
 from pytest_termbench.workspace import debian
 from pytest_termbench.workspace.registry import create_backend
+from tests.support.workspaces import cannot
 
 collect_ignore = ["stored"]
 
@@ -52,7 +53,7 @@ def open_backend():
                     debian.root_tar((), print)  # Or the engine would ask a registry for Debian's image.
                 opened[name] = create_backend(name, say=print)
             except AttemptError as error:
-                (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+                cannot(str(error))
         return opened[name]
 
     yield open_

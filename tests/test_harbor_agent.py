@@ -15,7 +15,7 @@ from pytest_termbench.agents.scripted_server import ScriptedServer
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.messages_api import messages_api, refuse
 from tests.support.program_tasks import GATE, plan, write_task
-from tests.support.programs import KEY, MODEL, STAND_IN_CLAUDE, STAND_IN_PILOT, given_path
+from tests.support.programs import KEY, MODEL, STAND_IN_CLAUDE, STAND_IN_PILOT, harbor_program
 
 pytestmark = pytest.mark.opt_in
 
@@ -25,7 +25,7 @@ OVERLAY = "services:\n  main:\n    network_mode: host\n    stop_grace_period: 0s
 
 @pytest.fixture
 def harbor(request, tmp_path):
-    program = given_path("TERMBENCH_HARBOR", "the `harbor` program")
+    program = harbor_program("harbor")
     request.getfixturevalue("docker").start(WorkspaceSpec()).close()  # Builds the image that the tasks name.
     (tmp_path / "overlay.yaml").write_text(OVERLAY)
     real = os.environ.get("TERMBENCH_PILOT_BINARY")
@@ -60,7 +60,7 @@ def test_a_gate_retry_rescues_a_trial(harbor, tmp_path):
     assert (result["exception_info"], result["verifier_result"]["rewards"]) == (None, {"reward": 1.0})
     assert result["agent_result"]["metadata"]["gate_retries"] == 1
     assert result["agent_result"]["cost_usd"] > 0
-    python = Path(os.environ["TERMBENCH_HARBOR"]).resolve().with_name("python")
+    python = harbor_program("python")
     subprocess.run([python, "-m", "harbor.utils.trajectory_validator", folder / "agent/trajectory.json"], check=True)
     assert "retries=0" in (folder / "agent/pilot.log").read_text()
     assert not [path for path in folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]

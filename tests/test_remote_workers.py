@@ -10,6 +10,7 @@ import pytest
 
 from pytest_termbench.values.places import cache_folder
 from tests.support.project import Project, wait_until
+from tests.support.workspaces import cannot
 
 pytestmark = pytest.mark.heavy
 
@@ -97,7 +98,7 @@ class Network:
 @pytest.fixture
 def network(tmp_path):
     if os.geteuid() != 0 or not (SSHD and shutil.which("ip")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs root, openssh-server and iproute2")
+        cannot("needs root, openssh-server and iproute2")
     os.makedirs("/run/sshd", exist_ok=True)
     with ExitStack() as stack:
         yield Network(stack, tmp_path)

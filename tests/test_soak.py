@@ -2,13 +2,17 @@
 
 import collections
 import hashlib
+import io
 import itertools
 import threading
+import uuid
 
 import psutil
 import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, drop, error, raw, solution
+from pytest_termbench.workspace.docker.images import STABLE_TAG
+from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.project import Project, model, scenario, wanted
 
 PASSING_FAULTS = [
@@ -46,8 +50,18 @@ def failing_every_fifth(answer, counts):
     return reply
 
 
+@pytest.fixture
+def marked_image(docker):
+    """Containers inherit its label, which tells them from those of other tests."""
+    docker.start(WorkspaceSpec()).close()
+    api, mark = docker.containers.engine.api, f"soak-{uuid.uuid4().hex}"
+    list(api.build(fileobj=io.BytesIO(f"FROM {STABLE_TAG}\nLABEL {mark}=1".encode()), tag=mark, rm=True))
+    yield mark
+    api.remove_image(mark, force=True)
+
+
 @pytest.mark.heavy
-def test_400_attempts_with_a_fifth_of_requests_failing(pytester, monkeypatch, tmp_path, local):
+def test_400_attempts_with_a_fifth_of_requests_failing(pytester, monkeypatch, tmp_path, local, docker, marked_image):
     project, counts = Project(pytester, monkeypatch), collections.Counter()
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("SOAK_MARK", str(tmp_path))
@@ -59,19 +73,20 @@ def test_400_attempts_with_a_fifth_of_requests_failing(pytester, monkeypatch, tm
         )
     )
 
-    for name, script in (("clean", uneven_model), ("flaky", failing_every_fifth(uneven_model, counts))):
+    def scores(script, *args, workspace="local"):
+        options = ("-n", "4", "--bench-attempts=20", "--bench-fail-under=0", f"--basetemp={project.path / 'base'}")
         with ScriptedServer(script) as server:
-            options = ("-n", "4", "--bench-attempts=20", f"--bench-dir={name}", "--bench-fail-under=0", "--tb=no")
-            assert project.run(*model(server), *options, f"--basetemp={project.path / 'base'}").ret == 0
+            assert project.run(*model(server), *options, "--tb=no", "-rE", *args, workspace=workspace).ret == 0
+        return {(record["scenario"], record["attempt"]): record["score"] for record in project.records()}
 
-    def scores(name):
-        return {(record["scenario"], record["attempt"]): record["score"] for record in project.records(name)}
+    clean, flaky_model = scores(uneven_model), failing_every_fifth(uneven_model, counts)
 
-    assert counts["faults"] >= 149
-    assert len(scores("clean")) == 400
-    assert set(scores("clean").values()) == {0, 88, 100}
-    assert scores("flaky") == scores("clean")
+    assert len(clean) == 400
+    assert set(clean.values()) == {0, 88, 100}
+    assert scores(flaky_model) == clean
+    assert scores(flaky_model, f"--bench-image={marked_image}", workspace="docker") == clean
+    assert counts["faults"] >= 2 * 149
+    assert docker.containers.engine.api.containers(all=True, filters={"label": marked_image}) == []
     assert list(tmp_path.iterdir()) == []
     others = (one for one in psutil.process_iter(["environ"]) if one.pid != psutil.Process().pid)
     assert [one for one in others if (one.info["environ"] or {}).get("SOAK_MARK") == str(tmp_path)] == []
-    assert psutil.Process().children() == []

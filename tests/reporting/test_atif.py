@@ -1,7 +1,6 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +10,7 @@ from pytest_termbench.reporting.atif import from_atif, to_atif
 from pytest_termbench.values.attempt import Attempt, Call, Step, Usage
 from pytest_termbench.values.record import Transcript
 from tests.support import runs
+from tests.support.programs import harbor_program
 
 RUN = runs.in_memory({"v": {"A-1": [100, 100, 100]}})
 RECORD = next(iter(RUN.records.values()))
@@ -57,8 +57,7 @@ def test_commands_and_output_are_where_other_readers_look():
 
 @pytest.mark.opt_in
 def test_harbors_validator_accepts_traces(tmp_path):
-    harbor = os.environ.get("TERMBENCH_HARBOR") or pytest.skip("set TERMBENCH_HARBOR to the harbor program")
-    python = Path(harbor).resolve().with_name("python")
+    python = harbor_program("python")
     full = {"reasoning": "hm", "usage": Usage(input_tokens=3, cost_usd=0.1), "calls": [Call(id="1"), Call(id="1")]}
     odd = Transcript(attempt=Attempt(steps=[Step(source="user", **full), Step(source="agent", cut_off=True, **full)]))
     told = [runs.transcript(stdout=runs.HOSTILE), Transcript(), odd]

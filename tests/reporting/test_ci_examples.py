@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from pytest_termbench.plugin.options import OPTIONS
+from tests.support.workspaces import cannot
 
 EXAMPLES = Path(__file__).parents[2] / "examples/ci"
 GITHUB, GITLAB = EXAMPLES / "github-actions.yml", EXAMPLES / "gitlab-ci.yml"
@@ -66,6 +67,6 @@ def test_the_examples_use_real_options():
 @pytest.mark.heavy
 def test_actionlint_accepts_the_workflow():
     if not shutil.which("actionlint"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs actionlint on PATH")
+        cannot("needs actionlint on PATH")
     found = subprocess.run(["actionlint", GITHUB], capture_output=True, text=True)
     assert (found.returncode, found.stdout) == (0, "")

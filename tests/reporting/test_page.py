@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 from html.parser import HTMLParser
@@ -14,6 +13,7 @@ from pytest_termbench.values.score import Miss
 from pytest_termbench.values.settings import Conditions, Gate
 from tests.support import runs
 from tests.support.runs import ERROR, HOSTILE, MISSING
+from tests.support.workspaces import cannot
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -90,7 +90,7 @@ def browser():
 
     program = shutil.which("chromium") or shutil.which("google-chrome")
     if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
+        cannot("needs chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET, timeout=120_000)
 

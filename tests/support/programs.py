@@ -12,6 +12,7 @@ from pytest_termbench.agents.registry import create_agent
 from pytest_termbench.values.settings import Conditions, Settings, Variant
 from pytest_termbench.values.trial import Key
 from pytest_termbench.workspace.spec import WorkspaceSpec
+from tests.support.workspaces import cannot
 
 STAND_IN_CLAUDE = Path(__file__).with_name("stand_in_claude.py")
 STAND_IN_PILOT = Path(__file__).with_name("stand_in_pilot.py")
@@ -53,10 +54,14 @@ def output(workspace, command):
 
 def need_npm():
     if shutil.which("npm") is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("npm is needed to fetch Claude Code")
+        cannot("npm is needed to fetch Claude Code")
 
 
 def given_path(variable, what):
     if not os.environ.get(variable):
         pytest.skip(f"set {variable} to {what}")
     return os.path.abspath(os.environ[variable])
+
+
+def harbor_program(name):
+    return Path(given_path("TERMBENCH_HARBOR", "Harbor's virtual environment"), "bin", name)

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from pytest_termbench.formats.terminal_bench.harbor_tasks import recognise
 from pytest_termbench.reporting.harbor_jobs import export_job, import_job
 from pytest_termbench.reporting.run import load_run
 from pytest_termbench.values.places import shipped
+from tests.support.programs import harbor_program
 from tests.support.runs import ERROR, on_disk
 
 pytestmark = pytest.mark.opt_in
@@ -46,8 +46,7 @@ print(json.dumps(counts[0]))
 @pytest.fixture(scope="module")
 def harbor():
     """Runs Harbor's Python."""
-    place = Path(os.environ.get("TERMBENCH_HARBOR") or pytest.skip("TERMBENCH_HARBOR names Harbor's venv or Python"))
-    python = place / "bin/python" if place.is_dir() else place
+    python = harbor_program("python")
 
     def run(*arguments):
         done = subprocess.run([python, *arguments], env=os.environ | QUIET, capture_output=True, text=True)
