@@ -42,9 +42,10 @@ def _run(setting: Setting, attempts: int) -> Cost:
         started = time.perf_counter()
         process = psutil.Popen(command, cwd=setting.folder, env=environment(), stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
-            with contextlib.suppress(psutil.Error, ValueError):  # A process may end while it is looked at.
+            with contextlib.suppress(psutil.Error):  # A process may end while it is looked at.
                 cost.controller = max(cost.controller, process.memory_info().rss / _MB)
-                cost.worker = max(cost.worker, *(child.memory_info().rss / _MB for child in process.children()))
+                for child in process.children():
+                    cost.worker = max(cost.worker, child.memory_info().rss / _MB)
             time.sleep(0.1)
         cost.seconds_each = (time.perf_counter() - started) / attempts
         if process.returncode:
