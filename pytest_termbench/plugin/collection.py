@@ -55,10 +55,12 @@ class ShippedPack(pytest.Collector):
 
 
 def _items(parent: pytest.Collector, tasks: Iterable[Task[Any]]) -> Iterator[pytest.Item]:
+    fixtures = None  # Shared, as among a parametrized test's items: every worker holds all items.
     for task in tasks:
         for label, job in _jobs(parent.config, task):
             name = f"{task.scenario.id}[{printable(label)}]" if label else task.scenario.id
-            item = ScenarioItem.from_parent(parent, name=name, callobj=scenario)
+            item = ScenarioItem.from_parent(parent, name=name, callobj=scenario, fixtureinfo=fixtures)
+            fixtures = item._fixtureinfo
             adopt(item, job)
             yield item
 

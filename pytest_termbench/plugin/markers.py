@@ -1,6 +1,7 @@
 """Making an item ours: its job, the markers that select it, and those that keep other plugins off it."""
 
 import re
+from functools import cache
 
 import pytest
 
@@ -20,7 +21,7 @@ def adopt(item: pytest.Item, job: Job) -> None:
     item.stash[JOB] = job
     scenario = job.task.scenario
     if item.get_closest_marker("termbench") is None:
-        item.add_marker(pytest.mark.termbench(pack=scenario.pack, category=scenario.category, mode=scenario.mode))
+        item.add_marker(_termbench_marker(scenario.pack, scenario.category, scenario.mode))
     for name in marker_names(scenario):
         item.add_marker(_marker(item.config, name))
     if not job.runnable:
@@ -39,6 +40,11 @@ def marker_names(scenario: ScenarioInfo) -> list[str]:
     as_written = [word for word in words if re.fullmatch(r"[^\W_][\w.-]*", word)]
     names = dict.fromkeys([*map(state.marker_name, words), *as_written])
     return [f"{name}_" if name in _ACTIVE_MARKERS else name for name in names if name]
+
+
+@cache
+def _termbench_marker(pack: str, category: str, mode: str) -> pytest.MarkDecorator:
+    return pytest.mark.termbench(pack=pack, category=category, mode=mode)
 
 
 def _marker(config: pytest.Config, name: str) -> pytest.MarkDecorator:

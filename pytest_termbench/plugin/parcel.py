@@ -32,3 +32,7 @@ class Parcel(Value):
         """Also removes it, as pytest keeps every report to the end."""
         text = vars(report).pop(_ATTRIBUTE, None)
         return None if text is None else cls.model_validate_json(text)
+
+    @staticmethod
+    def drop_from(report: pytest.TestReport) -> None:
+        vars(report).pop(_ATTRIBUTE, None)

@@ -50,6 +50,12 @@ class Runner:
             self._conclude(item, job, report, error)
         return report
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
+        """A worker too keeps every report to the end, and by now has sent this one."""
+        yield
+        Parcel.drop_from(report)
+
     def pytest_keyboard_interrupt(self) -> None:
         self.busy = False
 

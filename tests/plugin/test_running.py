@@ -31,6 +31,24 @@ def test_a_model_is_scored_and_every_report_carries_the_axes(project):
     result.stdout.no_fnmatch_line("*pytest_termbench*")
 
 
+def test_a_worker_keeps_no_transcript_that_it_has_sent(project):
+    project.pack("one")
+    project.write(
+        "conftest.py",
+        """
+        def pytest_sessionfinish(session):
+            if hasattr(session.config, "workerinput"):
+                (report,) = session.config.pluginmanager.get_plugin("terminalreporter").stats["passed"]
+                session.config.rootpath.joinpath("kept").write_text(repr(vars(report)))
+        """,
+    )
+
+    project.run("--agent=reference", "-n", "1").assert_outcomes(passed=1)
+
+    assert "echo ok" in (project.path / "reports/latest" / project.records()[0]["trace"]).read_text()
+    assert "echo ok" not in (project.path / "kept").read_text()
+
+
 def test_a_ci_log_explains_a_failure_once(project, monkeypatch):
     monkeypatch.setenv("CI", "true")
     project.pack("one")
