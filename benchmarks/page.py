@@ -9,7 +9,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.measuring import Row
 
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def opening(report: Path) -> Row:
@@ -17,7 +17,7 @@ def opening(report: Path) -> Row:
     if not (program := shutil.which("chromium")):
         return Row(work, "not measured: no chromium on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
         seconds = statistics.median(_open(browser, report) for _ in range(3))
     return Row(work, f"{seconds:.1f} s", target="< 3 s", met=seconds < 3)
 

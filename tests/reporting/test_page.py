@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from benchmarks.page import QUIET
 from pytest_termbench.reporting.conclude import conclude
 from pytest_termbench.reporting.page import details
 from pytest_termbench.values.attempt import Attempt, Call, Step
@@ -14,8 +15,6 @@ from pytest_termbench.values.settings import Conditions, Gate
 from tests.support import runs
 from tests.support.runs import ERROR, HOSTILE, MISSING
 from tests.support.workspaces import cannot
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def page_of(run):
