@@ -7,7 +7,9 @@ import pytest
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.places import cache_folder
 from pytest_termbench.workspace import debian
+from pytest_termbench.workspace.docker.images import STABLE_TAG
 from pytest_termbench.workspace.registry import create_backend
+from pytest_termbench.workspace.spec import NamedImage, WorkspaceSpec
 from tests.support.workspaces import cannot
 
 collect_ignore = ["stored"]
@@ -69,6 +71,13 @@ def local(open_backend):
 @pytest.fixture(scope="session")
 def docker(open_backend):
     return open_backend("docker")
+
+
+@pytest.fixture(scope="session")
+def our_image(docker):
+    """For programs that go to the engine themselves: it has this tag only once a workspace has asked for it."""
+    docker.start(WorkspaceSpec(image=NamedImage(STABLE_TAG))).close()
+    return STABLE_TAG
 
 
 @pytest.fixture(scope="session", params=["local", "docker"])

@@ -12,7 +12,6 @@ import pytest
 
 import pytest_termbench
 from pytest_termbench.agents.scripted_server import ScriptedServer
-from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.messages_api import messages_api, refuse
 from tests.support.program_tasks import GATE, plan, write_task
 from tests.support.programs import KEY, MODEL, STAND_IN_CLAUDE, STAND_IN_PILOT, harbor_program
@@ -26,7 +25,7 @@ OVERLAY = "services:\n  main:\n    network_mode: host\n    stop_grace_period: 0s
 @pytest.fixture
 def harbor(request, tmp_path):
     program = harbor_program("harbor")
-    request.getfixturevalue("docker").start(WorkspaceSpec()).close()  # Builds the image that the tasks name.
+    request.getfixturevalue("our_image")  # After the skip, as it needs an engine.
     (tmp_path / "overlay.yaml").write_text(OVERLAY)
     real = os.environ.get("TERMBENCH_PILOT_BINARY")
     options = {"gate_command": GATE, **({} if real else {"claude_code_binary": str(STAND_IN_CLAUDE)})}

@@ -11,8 +11,6 @@ import psutil
 import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, drop, error, raw, solution
-from pytest_termbench.workspace.docker.images import STABLE_TAG
-from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.project import Project, model, scenario, wanted
 
 PASSING_FAULTS = [
@@ -51,11 +49,10 @@ def failing_every_fifth(answer, counts):
 
 
 @pytest.fixture
-def marked_image(docker):
+def marked_image(docker, our_image):
     """Containers inherit its label, which tells them from those of other tests."""
-    docker.start(WorkspaceSpec()).close()
     api, mark = docker.containers.engine.api, f"soak-{uuid.uuid4().hex}"
-    list(api.build(fileobj=io.BytesIO(f"FROM {STABLE_TAG}\nLABEL {mark}=1".encode()), tag=mark, rm=True))
+    list(api.build(fileobj=io.BytesIO(f"FROM {our_image}\nLABEL {mark}=1".encode()), tag=mark, rm=True))
     yield mark
     api.remove_image(mark, force=True)
 
