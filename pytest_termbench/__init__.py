@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pytest_termbench.agents import scripted_server
-    from pytest_termbench.agents.protocol import Agent, AgentContext, Assignment, Exchange, Solution
+    from pytest_termbench.agents.protocol import Agent, AgentContext, Assignment, Exchange, McpServer, Solution
     from pytest_termbench.formats.protocol import Example, Format, Stage, Task
     from pytest_termbench.formats.scenarios.evidence import observe
     from pytest_termbench.plugin.handles import AgentHandle, Work, WorkspaceHandle
@@ -46,15 +46,27 @@ if TYPE_CHECKING:
     from pytest_termbench.values.uptime import Uptime, UptimeProbe
     from pytest_termbench.workspace.blame import Loss, blame
     from pytest_termbench.workspace.cache import Say
+    from pytest_termbench.workspace.network.policy import NetworkSwitch
     from pytest_termbench.workspace.process import Process, Stamp
     from pytest_termbench.workspace.protocol import Backend, OnOutput, Workspace
     from pytest_termbench.workspace.registry import create_backend
     from pytest_termbench.workspace.services import Service, ServiceHost
-    from pytest_termbench.workspace.spec import DebianRoot, Disk, Dockerfile, Layer, Limits, NamedImage, WorkspaceSpec
+    from pytest_termbench.workspace.sidecars import SidecarHost
+    from pytest_termbench.workspace.spec import (
+        Compose,
+        DebianRoot,
+        Disk,
+        Dockerfile,
+        Layer,
+        Limits,
+        NamedImage,
+        NetworkPolicy,
+        WorkspaceSpec,
+    )
 
 _HOMES = {
     "agents": ["scripted_server"],
-    "agents.protocol": ["Agent", "AgentContext", "Assignment", "Exchange", "Solution"],
+    "agents.protocol": ["Agent", "AgentContext", "Assignment", "Exchange", "McpServer", "Solution"],
     "formats.protocol": ["Example", "Format", "Stage", "Task"],
     "formats.scenarios.evidence": ["observe"],
     "plugin.handles": ["AgentHandle", "Work", "WorkspaceHandle"],
@@ -84,19 +96,32 @@ _HOMES = {
     "workspace.protocol": ["Backend", "OnOutput", "Workspace"],
     "workspace.registry": ["create_backend"],
     "workspace.services": ["Service", "ServiceHost"],
-    "workspace.spec": ["DebianRoot", "Disk", "Dockerfile", "Layer", "Limits", "NamedImage", "WorkspaceSpec"],
+    "workspace.spec": [
+        "Compose",
+        "DebianRoot",
+        "Disk",
+        "Dockerfile",
+        "Layer",
+        "Limits",
+        "NamedImage",
+        "NetworkPolicy",
+        "WorkspaceSpec",
+    ],
+    "workspace.sidecars": ["SidecarHost"],
+    "workspace.network.policy": ["NetworkSwitch"],
 }
 
 __all__ = [
     "Act", "Agent", "AgentContext", "AgentHandle", "AskedQuestion", "Assignment", "Attempt", "AttemptError", "Axis",
-    "Backend", "Budget", "Call", "Caps", "Category", "Check", "CommandResult", "Conditions", "Coordinator",
+    "Backend", "Budget", "Call", "Caps", "Category", "Check", "CommandResult", "Compose", "Conditions", "Coordinator",
     "DebianRoot", "Disk", "Dockerfile", "Entry", "Evidence", "Example", "Exchange", "Finding", "Format", "Gate",
-    "InputError", "InputWarning", "Key", "Layer", "Limits", "Loss", "Manifest", "Miss", "Mode", "NamedImage",
-    "Observed", "OnOutput", "Origin", "PackInfo", "Plan", "Price", "Probe", "Process", "Record", "Rubric", "Run", "Say",
-    "ScenarioInfo", "Score", "Selection", "Service", "ServiceHost", "Settings", "Shard", "Solution", "Stage", "Stamp",
-    "Status", "Step", "Stop", "Task", "TermbenchError", "Transcript", "Tree", "Trial", "Uptime", "UptimeProbe", "Usage",
-    "UserMessage", "Variant", "Verdict", "Watch", "Work", "Workspace", "WorkspaceDestroyedError", "WorkspaceHandle",
-    "WorkspaceSpec", "blame", "checks", "create_backend", "load_run", "observe", "scripted_server",
+    "InputError", "InputWarning", "Key", "Layer", "Limits", "Loss", "Manifest", "McpServer", "Miss", "Mode",
+    "NamedImage", "NetworkPolicy", "NetworkSwitch", "Observed", "OnOutput", "Origin", "PackInfo", "Plan", "Price",
+    "Probe", "Process", "Record", "Rubric", "Run", "Say", "ScenarioInfo", "Score", "Selection", "Service",
+    "ServiceHost", "Settings", "Shard", "SidecarHost", "Solution", "Stage", "Stamp", "Status", "Step", "Stop", "Task",
+    "TermbenchError", "Transcript", "Tree", "Trial", "Uptime", "UptimeProbe", "Usage", "UserMessage", "Variant",
+    "Verdict", "Watch", "Work", "Workspace", "WorkspaceDestroyedError", "WorkspaceHandle", "WorkspaceSpec", "blame",
+    "checks", "create_backend", "load_run", "observe", "scripted_server",
 ]  # fmt: skip
 
 

@@ -48,6 +48,18 @@ class Exchange:
     attempt: Attempt
 
 
+@dataclass(frozen=True)
+class McpServer:
+    """A server of tools: a `url` as the workspace sees it, or a `command` to run there."""
+
+    name: str
+    transport: Literal["stdio", "sse", "streamable-http"]
+    url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    command: str | None = None
+    args: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
     """What an agent is given. Its time limits already include the run's multipliers."""
@@ -71,6 +83,9 @@ class Assignment:
     """A command that the task itself offers the agent for checking its work."""
     reference: Solution | None = None
     """For the reference agent alone."""
+    mcp_servers: tuple[McpServer, ...] = ()
+    skills_dir: str | None = None
+    """A folder in the workspace that has a folder for each skill."""
     may_ask: bool = False
     """The user answers questions, so the verdict may be `ask`."""
     has_followups: bool = False

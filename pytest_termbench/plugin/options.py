@@ -67,6 +67,8 @@ OPTIONS = (
     Option("workspace", "NAME", "auto (default), docker, local or package.module:Class"),
     Option("image", "IMAGE", "Use this image in place of the pack's"),
     Option("allow-env", "VARIABLE", "Let a task's environment templates read this host variable", "many"),
+    Option("allow-host", "HOST", "Add this host to a task's network allow-lists", "many"),
+    Option("allow-compose", "KIND", "Let a task's Compose file have this kind of access to the host", "many"),
     Option("shell", "", "Open a shell in the workspace of each failed attempt", "flag"),
     Option("timeout-multiplier", "NUMBER", "Scale every time limit"),
     Option("agent-timeout-multiplier", "NUMBER", "Scale the agent's time limits by this instead"),

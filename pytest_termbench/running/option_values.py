@@ -15,6 +15,8 @@ from pytest_termbench.support.text_files import read_text
 from pytest_termbench.support.validation import problems
 from pytest_termbench.values.base import Value
 from pytest_termbench.values.errors import InputError
+from pytest_termbench.workspace.network.policy import allowed_host
+from pytest_termbench.workspace.sidecars import HOST_ACCESS
 
 V = TypeVar("V", bound=Value)
 
@@ -171,6 +173,13 @@ def _api(value: Any) -> str:
     return name
 
 
+def _host_access(value: Any) -> list[str]:
+    names = [name.lower() for name in _names(value)]
+    if unknown := [name for name in names if name not in HOST_ACCESS]:
+        raise ValueError(f"unknown kind {unknown[0]!r}; {suggestion(unknown[0], HOST_ACCESS)}")
+    return names
+
+
 def _method(value: str) -> str:
     if value.upper() not in ("POST", "PUT"):
         raise ValueError(f"must be POST or PUT, not {value!r}")
@@ -180,7 +189,9 @@ def _method(value: str) -> str:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "agent_env": _variables,
     "agent_options": _mapping,
+    "allow_compose": _host_access,
     "allow_env": _variables,
+    "allow_host": lambda value: sorted({allowed_host(name) for name in _names(value)}),
     "api": _api,
     "extra_body": _mapping,
     "header": _headers,

@@ -99,6 +99,8 @@ class Conditions(Value):
     verifier_timeout_multiplier: float | None = Field(default=None, gt=0)
     max_steps: int | None = Field(default=None, gt=0)
     open_book: bool = False
+    allow_host: tuple[str, ...] = ()
+    """Hosts that are added to each restricted network of a task."""
 
     def scale(self, seconds: float, phase: Literal["agent", "verifier", "other"] = "other") -> float:
         """Return a time limit under this run's multipliers."""
@@ -136,6 +138,8 @@ class Settings(Value):
     workspace: str = "auto"
     allow_env: tuple[str, ...] = ()
     """Host variables that a task's environment templates may read."""
+    allow_compose: tuple[str, ...] = ()
+    """The kinds of access to the host that a task's Compose file may ask for."""
     verify_canonical: bool = False
     conditions: Conditions = Conditions()
     selection: Selection = Selection()

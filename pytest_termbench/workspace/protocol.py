@@ -80,8 +80,8 @@ class Workspace(Protocol):
 class Backend(Protocol):
     """Makes workspaces. Built as `Backend(say)`, where `say` shows a line of progress to the user.
 
-    The optional member `abilities` lists which of a spec's `as_root`, `disks` and `services` it honours. It is never
-    given a spec that sets another of the three.
+    The optional member `abilities` lists which of a spec's `as_root`, `disks`, `services`, `compose`,
+    `network_policy` and `gpus` it honours. It is never given a spec that sets another of these.
     """
 
     @property

@@ -12,6 +12,12 @@ from pytest_termbench.workspace.spec import WorkspaceSpec
 
 ABILITIES = {"as_root": "a root user (`user: root`)", "disks": "`disks`", "services": "`services`"}
 """By the field of a spec that asks for it."""
+ENGINE_ABILITIES = {
+    "compose": "a Compose project",
+    "network_policy": "a network allow-list, or a network that changes between phases",
+    "gpus": "GPUs",
+}
+"""Those of which the local back end has none."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +68,11 @@ class ServiceHost(Protocol):
 
 def start_workspace(backend: Backend, spec: WorkspaceSpec) -> Workspace:
     """Start one, unless the spec has a field that the back end does not list in `abilities` and so would ignore."""
-    for name, wanted in ABILITIES.items():
+    for name, wanted in (ABILITIES | ENGINE_ABILITIES).items():
         if getattr(spec, name) and name not in getattr(backend, "abilities", ()):
             its_name = getattr(backend, "name", type(backend).__name__)
-            message = f"the {its_name} back end cannot give {wanted}; use --bench-workspace=docker or local"
+            others = "docker or local" if name in ABILITIES else "docker"
+            message = f"the {its_name} back end cannot give {wanted}; use --bench-workspace={others}"
             raise AttemptError(Stop.UNSUPPORTED, message)
     return backend.start(spec)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 MIB = 1024 * 1024
 
@@ -27,6 +28,11 @@ class Dockerfile:
 
     context: Path
     timeout: float = 600.0
+    file: str = "Dockerfile"
+    """Relative to `context`, or absolute."""
+    args: tuple[tuple[str, str], ...] = ()
+    target: str | None = None
+    platform: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,25 @@ class Disk:
 
 
 @dataclass(frozen=True)
+class NetworkPolicy:
+    """What a workspace may reach outside itself."""
+
+    mode: Literal["public", "no-network", "allowlist"]
+    hosts: tuple[str, ...] = ()
+    """Of an allow-list: names, `*.suffix`, addresses and CIDR ranges."""
+
+
+@dataclass(frozen=True)
+class Compose:
+    """A Compose project, of which the workspace is one service."""
+
+    file: Path
+    task: Path
+    """The folder whose files the project may use."""
+    service: str = "main"
+
+
+@dataclass(frozen=True)
 class WorkspaceSpec:
     """By default: an ordinary user, no network, and only the working directory, /tmp and home to write in."""
 
@@ -87,3 +112,8 @@ class WorkspaceSpec:
     """Only with `as_root`."""
     services: bool = False
     """The workspace is a `ServiceHost`, and has the commands `service`, `systemctl` and `journalctl`."""
+    compose: Compose | None = None
+    """Only with `writable_root`. The workspace is then a `SidecarHost`."""
+    network_policy: NetworkPolicy | None = None
+    """In place of `network`: the first policy of a workspace that is a `NetworkSwitch`."""
+    gpus: int = 0

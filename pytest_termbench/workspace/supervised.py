@@ -57,6 +57,8 @@ class Image:
     user: str = "root"
     workdir: str = "/"
     entrypoint: tuple[str, ...] = ()
+    healthcheck: Mapping[str, Any] = field(default_factory=dict)
+    """As in an image's configuration."""
 
 
 def working_directory(spec: WorkspaceSpec, image: Image) -> str:
@@ -108,6 +110,7 @@ class SupervisedWorkspace:
     ) -> None:
         self.workdir = working_directory(spec, image)
         self.image, self.image_user = image.identity, image.user
+        self.image_healthcheck = image.healthcheck
         self._limits, self._confined, self._host_has_killed = spec.limits, confined, host_has_killed
         self._agent_thread: threading.Thread | None = None
         self.as_root, self._has_services = spec.as_root, spec.services
@@ -200,6 +203,10 @@ class SupervisedWorkspace:
 
     def stop_agent(self, *, keep_services: bool) -> None:
         self._call("stop", GRACE, keep_services=keep_services)
+
+    def new_shell(self, user: str) -> None:
+        """Forget the shell's directory and variables, and make this the user of later commands."""
+        self._call("new_shell", GRACE, user=self._user(user))
 
     def tunnel(self, host_port: int) -> int:
         return self.route("127.0.0.1", host_port)

@@ -92,7 +92,7 @@ class Engine:
     def build_network(self) -> str | None:
         if chosen := os.environ.get(NETWORK_VARIABLE):
             return chosen
-        return None if any(network["Driver"] == "bridge" for network in self.api.networks()) else "host"
+        return None if any(network["Name"] in ("bridge", "podman") for network in self.api.networks()) else "host"
 
     def start_reaper_if_asked(self) -> None:
         """Start Ryuk only on request. It needs a registry, and our containers end with their owner anyway."""

@@ -185,5 +185,6 @@ def _described(details: dict[str, Any]) -> Image:
         identity=details["Id"],
         env=dict(pair.partition("=")[::2] for pair in config.get("Env") or ()),
         entrypoint=tuple(config.get("Entrypoint") or ()),
+        healthcheck=config.get("Healthcheck") or {},
     )
     return replace(image, user=config.get("User") or image.user, workdir=config.get("WorkingDir") or image.workdir)

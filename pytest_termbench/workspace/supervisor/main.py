@@ -152,6 +152,12 @@ class Supervisor:
             os.chmod("/tmp", 0o1777)  # In a sandbox with one uid, the agent owns it.
         self._loop.send(number, "done")
 
+    def do_new_shell(self, number: int, user: str | None) -> None:
+        self._launcher.user = self._launcher.account(user)
+        self._shell.end()
+        self._shell = Shell(self._jobs)
+        self._loop.send(number, "done")
+
     def do_add_service(self, number: int, definition: dict[str, Any]) -> None:
         self._control.add(number, definition)
 
