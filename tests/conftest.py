@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -74,6 +75,15 @@ def local(open_backend):
 @pytest.fixture(scope="session")
 def docker(open_backend):
     return open_backend("docker")
+
+
+@pytest.fixture(scope="session")
+def compose(docker):
+    """The `docker` back end, where `docker compose` is there too, and is found after pytester has moved HOME."""
+    environment = {"PATH": os.environ["PATH"], "HOME": "/nonexistent"}
+    if subprocess.run("docker compose version", shell=True, env=environment, capture_output=True).returncode:
+        cannot("Compose is not installed as a plugin of `docker` for all users: scripts/install-system.sh full")
+    return docker
 
 
 @pytest.fixture(scope="session")

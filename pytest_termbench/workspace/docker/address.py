@@ -21,7 +21,10 @@ _CONNECT_SECONDS = 5
 class EngineAddress(NamedTuple):
     host: str
     variables: dict[str, str]
-    """The environment from which the client takes this host and its TLS settings."""
+    """The environment from which the `docker` command takes this host and its TLS settings."""
+    certificates: Path | None = None
+    """For TLS: the folder of ca.pem, cert.pem and key.pem, each of which may be missing."""
+    verify: bool = False
 
 
 def find_engine() -> EngineAddress:
@@ -36,25 +39,43 @@ def find_engine() -> EngineAddress:
     raise AttemptError(Stop.WORKSPACE_FAILED, (problems or [f"no container engine was found. {REMEDY}"])[0], fatal=True)
 
 
+def config_folder() -> Path:
+    return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker").absolute()
+
+
 def _from_variables() -> EngineAddress | None:
-    names = ("DOCKER_HOST", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
-    host = os.environ.get("DOCKER_HOST")
-    return EngineAddress(host, {name: os.environ[name] for name in names if name in os.environ}) if host else None
+    if not (host := os.environ.get("DOCKER_HOST", "").strip()):
+        return None
+    host = host if "://" in host else f"tcp://{host}"
+    variables = {"DOCKER_HOST": host}
+    verify, folder = bool(os.environ.get("DOCKER_TLS_VERIFY")), os.environ.get("DOCKER_CERT_PATH")
+    if host.startswith(("unix://", "ssh://")) or not (verify or folder or os.environ.get("DOCKER_TLS")):
+        return EngineAddress(host, variables)
+    certificates = Path(folder or config_folder()).absolute()
+    variables |= {"DOCKER_TLS_VERIFY" if verify else "DOCKER_TLS": "1", "DOCKER_CERT_PATH": str(certificates)}
+    return EngineAddress(host, variables, certificates, verify)
 
 
 def _from_context() -> EngineAddress | None:
-    if not Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts").is_dir():
+    named = os.environ.get("DOCKER_CONTEXT") or None
+    if named == "default" or not (named or (config_folder() / "contexts").is_dir()):
         return None
     from docker.context import ContextAPI
+    from docker.context.config import get_current_context_name, get_tls_dir
 
     try:
-        context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+        name = named or get_current_context_name()
+        if (context := ContextAPI.get_context(name)) is None:
+            raise LookupError(f"there is none named {name!r}")
     except Exception as error:  # The library raises a bare Exception for a damaged file.
         message = f"cannot read the current Docker context ({error}). Choose another with `docker context use`"
         raise AttemptError(Stop.WORKSPACE_FAILED, message, fatal=True) from error
-    if context is None or context.Name == "default" or not context.Host:
+    if context.Name == "default" or not context.Host:
         return None
-    return EngineAddress(context.Host, {"DOCKER_CONTEXT": context.Name})
+    certificates = Path(get_tls_dir(context.Name, "docker"))
+    verify = not context.endpoints["docker"].get("SkipTLSVerify")
+    variables = {"DOCKER_CONTEXT": context.Name}
+    return EngineAddress(context.Host, variables, certificates if certificates.is_dir() else None, verify)
 
 
 def _usual_hosts() -> Iterator[str]:

@@ -10,15 +10,18 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
+from docker.tls import TLSConfig
 from docker.transport import UnixHTTPAdapter
 from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import Reaper
 from testcontainers.core.docker_client import DockerClient
+from testcontainers.core.labels import SESSION_ID
 from urllib3.exceptions import HTTPError
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.docker.address import REMEDY, EngineAddress
+from pytest_termbench.workspace.docker.client import ClientSettings
 from pytest_termbench.workspace.docker.ssh import SshBridge
 
 LABEL = "dev.pytest-termbench"
@@ -31,45 +34,55 @@ _AWAY_SECONDS = 10
 """An engine that is back within this time costs only the attempts in flight, and the run goes on."""
 _STALE_SECONDS = 3600
 _KEPT_CONNECTIONS = 256
-_ENVIRONMENT_LOCK = threading.Lock()
 
 
 def explanation(error: BaseException) -> str:
     return str(error.explanation if isinstance(error, APIError) and error.explanation else error).strip()
 
 
-def _connect(variables: dict[str, str]) -> DockerClient:
-    """Make testcontainers' client, and undo its change to DOCKER_HOST, which would reach the user's other tests."""
-    with _ENVIRONMENT_LOCK:
-        before = os.environ.get("DOCKER_HOST")
-        try:
-            client = DockerClient(environment=variables, timeout=_CALL_SECONDS, max_pool_size=_KEPT_CONNECTIONS)
-        finally:
-            if before is None:
-                os.environ.pop("DOCKER_HOST", None)
-            else:
-                os.environ["DOCKER_HOST"] = before
-    api: Any = client.client.api
-    if isinstance(adapter := api.get_adapter(api.base_url), UnixHTTPAdapter):
-        # It keeps a pool for each of the last 25 URLs, and closes an older one even as another thread takes it.
-        pool = adapter.get_connection(api.base_url)
-        adapter.get_connection = lambda *_: pool  # type: ignore[method-assign]
-    return client
+class _Client(DockerClient):
+    """testcontainers' client, on a connection of ours.
+
+    Its own start sets DOCKER_HOST for the user's other tests, and fails unless DOCKER_AUTH_CONFIG's first login works.
+    """
+
+    def __init__(self, client: docker.DockerClient) -> None:
+        self.client = client
+        api: Any = client.api
+        api.headers["x-tc-sid"] = SESSION_ID
+        if isinstance(adapter := api.get_adapter(api.base_url), UnixHTTPAdapter):
+            # It keeps a pool for each of the last 25 URLs, and closes an older one even as another thread takes it.
+            pool = adapter.get_connection(api.base_url)
+            adapter.get_connection = lambda *_: pool  # type: ignore[method-assign]
+
+
+def _tls(address: EngineAddress) -> TLSConfig | bool:
+    if not address.certificates:
+        return False
+    authority, certificate, key = (address.certificates / f"{name}.pem" for name in ("ca", "cert", "key"))
+    return TLSConfig(
+        client_cert=(str(certificate), str(key)) if certificate.exists() else None,
+        ca_cert=str(authority) if authority.exists() else None,
+        verify=address.verify,
+    )
 
 
 class Engine:
+    api: Any
+
     def __init__(self, address: EngineAddress) -> None:
         self.host = address.host
         self.down_message = (
             f"the container engine at {self.host} has stopped answering. Start it again, then use --bench-resume"
         )
         bridge = SshBridge(self.host) if self.host.startswith("ssh://") else None
-        self._variables = {"DOCKER_HOST": bridge.url} if bridge else address.variables
+        self._url = bridge.url if bridge else self.host
         self._reaper_lock = threading.Lock()
         self._down = False
         try:
-            self.client = _connect(self._variables)
-            self.api: Any = self.client.client.api
+            self._tls = _tls(address)
+            self.client = _Client(self._connect(timeout=_CALL_SECONDS, max_pool_size=_KEPT_CONNECTIONS))
+            self.api = self.client.client.api
             version = self.api.version()
         except ENGINE_ERRORS as error:
             cause = (bridge and bridge.stderr) or explanation(error)
@@ -78,10 +91,29 @@ class Engine:
         if version.get("Os") != "linux":
             message = f"the engine at {self.host} does not run Linux containers. Switch it to them"
             raise AttemptError(Stop.WORKSPACE_FAILED, message, fatal=True)
+        self.settings = ClientSettings(address)
+        self.api._auth_configs = self.settings.credentials  # The library has no other way to be given them.
+        self.platform = f"linux/{version.get('Arch')}"
         self._per_thread = threading.local()
         self.api.hooks["response"].append(lambda response, **_: setattr(self._per_thread, "response", response))
         self.is_podman = "Podman" in str(version.get("Components"))
         self.description = f"{'Podman' if self.is_podman else 'Docker'} {version.get('Version')} at {self.host}"
+
+    def _connect(self, **options: Any) -> docker.DockerClient:
+        return docker.DockerClient(self._url, tls=self._tls, **options)
+
+    @property
+    def proxy_variables(self) -> dict[str, str]:
+        """The variables that `docker run` and `docker build` add, from the proxies in config.json."""
+        return self.settings.proxy_variables
+
+    @property
+    def cli_environment(self) -> dict[str, str]:
+        """The least environment in which the `docker` command reaches this engine with the user's logins.
+
+        It has paths and addresses but no secret, and still works after this process has been killed.
+        """
+        return self.settings.environment
 
     @property
     def last_response(self) -> Any:
@@ -106,7 +138,7 @@ class Engine:
     @contextlib.contextmanager
     def new_connection(self) -> Iterator[Any]:
         """Give a low-level client with connections of its own, and a short time limit."""
-        client = docker.from_env(environment=self._variables, version=self.api.api_version, timeout=_QUESTION_SECONDS)
+        client = self._connect(version=self.api.api_version, timeout=_QUESTION_SECONDS)
         with contextlib.closing(client):
             yield client.api
 

@@ -107,8 +107,10 @@ class Images:
 
     def _built(self, dockerfile: Dockerfile) -> Image:
         try:
-            on_ours = STABLE_TAG.encode() in (dockerfile.context / "Dockerfile").read_bytes()
-            content = content_key(dockerfile.context)
+            on_ours = STABLE_TAG.encode() in (text := (dockerfile.context / dockerfile.file).read_bytes())
+            content = key(
+                content_key(dockerfile.context), text, dockerfile.args, dockerfile.target, dockerfile.platform
+            )
         except OSError as error:
             raise AttemptError(Stop.IMAGE_FAILED, f"cannot read the build context: {error}") from error
 
@@ -116,10 +118,14 @@ class Images:
             self._say(f"building the image of {dockerfile.context}, once")
             build(
                 self._engine,
-                str(dockerfile.context / "Dockerfile"),
+                str(dockerfile.context / dockerfile.file),
                 tag,
                 dockerfile.timeout,
                 path=str(dockerfile.context),
+                dockerfile=dockerfile.file,
+                buildargs=dict(dockerfile.args),
+                target=dockerfile.target,
+                platform=dockerfile.platform,
             )
 
         return self._once(f"termbench/task:{key(content, on_ours and self._named(STABLE_TAG).identity)}", make)
