@@ -20,6 +20,7 @@ class NamedImage:
     """An image that the engine has or can pull."""
 
     reference: str
+    platform: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,20 @@ class Compose:
     task: Path
     """The folder whose files the project may use."""
     service: str = "main"
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """All that the file's `${NAME}` can see, beside its own `.env`."""
+    log_folders: tuple[tuple[str, str], ...] = ()
+    """Host paths that the file may mount as ours, each with the folder of the workspace that it stands for."""
+    allowed: frozenset[str] = frozenset()
+    """Of `HOST_ACCESS`."""
+    fills_in_service: bool = True
+    """As in Harbor: the service has the spec's image and an endless sleep unless the file gives it others."""
+    replaces_image: bool = False
+    """The service has the spec's image whatever the file says."""
+    awaits_service: bool = True
+    """The start is not over until the service's own health check passes."""
+    timeout: float = 600.0
+    """The seconds for each build, and for the start."""
 
 
 @dataclass(frozen=True)

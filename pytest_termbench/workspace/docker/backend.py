@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.cache import Memo, Say
 from pytest_termbench.workspace.docker.address import find_engine
 from pytest_termbench.workspace.protocol import Workspace
-from pytest_termbench.workspace.services import ABILITIES
+from pytest_termbench.workspace.services import ABILITIES, ENGINE_ABILITIES
 from pytest_termbench.workspace.spec import WorkspaceSpec
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 class DockerBackend:
     name = "docker"
-    abilities = frozenset(ABILITIES)
+    abilities = frozenset(ABILITIES | ENGINE_ABILITIES)
 
     def __init__(self, say: Say) -> None:
         self._say = say
@@ -33,6 +35,8 @@ class DockerBackend:
     def start(self, spec: WorkspaceSpec) -> Workspace:
         containers = self.containers
         self._used = True
+        if spec.compose:
+            raise AttemptError(Stop.UNSUPPORTED, "Compose projects cannot be started yet")
         return containers.start(spec)
 
     def close(self) -> None:
