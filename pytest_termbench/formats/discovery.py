@@ -38,6 +38,7 @@ class Finder:
         self._shared = (self._shared | {Path(tempfile.tempdir or "/tmp")}) - {start}
         self._datasets = Path(os.path.realpath(datasets_folder()))
         self._listings: dict[Path, frozenset[str]] = {}
+        self._scenarios: set[Path] = set()
         self._real: dict[Path, Path] = {}
         self._owners: dict[Path, Layout | None] = {}
         self._named_fixtures: dict[Path, frozenset[Path]] = {}
@@ -69,7 +70,7 @@ class Finder:
         if owner and owner.problem and owner.folder == path:
             raise InputError(owner.problem)
         target = owner.format if owner and owner.folder == path else None
-        target = layouts.SCENARIOS if is_scenario(path) else target or self._foreign_format(path)
+        target = layouts.SCENARIOS if self._is_scenario(path) else target or self._foreign_format(path)
         tasks = self._load(target, path) if target else None
         for task in tasks or ():
             file, line = task.source
@@ -81,8 +82,10 @@ class Finder:
     def children(self, folder: Path) -> Iterator[Path]:
         """Yield the paths in `folder` that may hold tasks."""
         for path in (folder / name for name in sorted(self._listing(folder)) if not name.startswith(".")):
-            if not os.path.isdir(path):
-                if is_scenario(path) or self.is_foreign(path):
+            if self._is_scenario(path):
+                yield path
+            elif not os.path.isdir(path):
+                if self.is_foreign(path):
                     yield path
             elif os.path.islink(path):
                 # A link is followed only to a task, in which the search ends, so it cannot go round in a circle.
@@ -104,15 +107,22 @@ class Finder:
         for format_ in self._formats.values():
             format_.close()
 
+    def _is_scenario(self, path: Path) -> bool:
+        if path not in self._scenarios and is_scenario(path):
+            self._scenarios.add(path)
+        return path in self._scenarios
+
     def _find_owner(self, path: Path) -> Layout | None:
-        if path == path.parent:
+        if path == (parent := path.parent):
             return None
-        above = self.owner(path.parent)
+        above = self.owner(parent)
         own = self._layout(path) if os.path.isdir(path) else None
         if above and own and not own.format and _belongs_to(own, above):
             own = None
+        if own or above:
+            return own or above
         real = self._real_path(path)
-        return own or above or (self.owner(real) if real != path else None)
+        return self.owner(real) if real != path else None
 
     def _layout(self, folder: Path) -> Layout | None:
         if folder in self._shared and not any(os.path.isfile(folder / name) for name in _DEFINING_FILES):

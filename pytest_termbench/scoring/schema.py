@@ -142,7 +142,9 @@ def _script(text: str) -> str:
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
     # A space after a backslash or after a here-document's last word cannot be seen, and breaks a script.
-    return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    if " \n" in text or "\t\n" in text:
+        return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    return text.rstrip(" \t")
 
 
 def relative_path(text: str) -> str:

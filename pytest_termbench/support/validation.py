@@ -1,7 +1,6 @@
 """The one wording of pydantic's errors: a line, a key and what to do."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -24,6 +23,8 @@ _WORDING = {
 class Located(dict[str, Any]):
     """A mapping that knows where it, and each of its keys, stands in a file."""
 
+    __slots__ = ("line", "lines")
+
     line: int
     lines: dict[str, int]
 
@@ -32,8 +33,7 @@ class Blank(str):
     """What YAML would call null: nothing, `~` or `null`. Where text is wanted, the last two are text."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     line: int | None
     key: str
     message: str

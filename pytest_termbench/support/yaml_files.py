@@ -2,12 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, NodeEvent, ScalarEvent, SequenceEndEvent
 
 from pytest_termbench.support.text_files import naming_pasted_text, read_text
 from pytest_termbench.support.validation import Blank, Located, problems
@@ -54,7 +55,7 @@ def load_yaml(path: Path) -> Located:
         text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
     _refuse_mistyped_placeholder(path, text)
     try:
-        return _Builder(path, iter(_LOADER(text).get_event, None)).document()
+        return _Builder(path, _LOADER(text).get_event).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
     except yaml.reader.ReaderError as error:
@@ -93,17 +94,17 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
 class _Builder:
     """Works from the parser's events, so that a limit is met before anything large is made."""
 
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, next_event: Callable[[], Any]) -> None:
         self._path = path
-        self._events = events
+        self._next_event = next_event
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         """A value, with its count of values, its length of text and its height."""
         self._values = self._text = self._deepest = 0
 
     def document(self) -> Located:
         found = None
-        for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
+        while event := self._next_event():
+            if isinstance(event, NodeEvent):
                 value = self._node(event, None, 1)
                 if isinstance(value, Blank):
                     continue
@@ -115,64 +116,65 @@ class _Builder:
         return _located(1) if found is None else found
 
     def _node(self, event: Any, key: str | None, depth: int) -> Any:
+        """Return the value that begins with `event`. Collection spends most time here, so it makes few calls."""
         kind = type(event)
-        if kind is yaml.AliasEvent:
+        if kind is AliasEvent:
             return self._alias(event, key, depth)
         if event.tag not in _HARMLESS_TAGS:
             raise self._error(event, key, f"YAML reads {event.tag!r} as a tag, and tags are not supported; {_QUOTE}")
-        if kind is yaml.ScalarEvent and event.anchor is None and depth <= self._deepest:
-            return self._scalar(event, key)  # Most nodes are this, and need none of the bookkeeping below.
-        values, text, deepest = self._values, self._text, self._deepest
-        self._deepest = depth
-        value: Any
-        if kind is yaml.ScalarEvent:
-            value = self._scalar(event, key)
-        else:
-            self._count(event, key, 1, 0)
-            read = self._mapping if kind is yaml.MappingStartEvent else self._sequence
-            value = read(event, key, depth + 1)
         if event.anchor is not None:
-            self._anchors[event.anchor] = value, self._values - values, self._text - text, self._deepest - depth
+            return self._anchored(event, key, depth)
+        text = event.value if kind is ScalarEvent else ""
+        self._values += 1
+        self._text += len(text)
+        if depth > self._deepest or self._values > MAX_VALUES or self._text > MAX_TEXT:
+            self._check_limits(event, key, depth)
+        if kind is ScalarEvent:
+            return Blank(text) if text in _NULLS and event.implicit[0] else text
+        return self._mapping(event, key, depth + 1) if kind is MappingStartEvent else self._sequence(key, depth + 1)
+
+    def _anchored(self, event: Any, key: str | None, depth: int) -> Any:
+        """Read a value, and note its size for the aliases that repeat it."""
+        values, text, deepest = self._values, self._text, self._deepest
+        anchor, event.anchor, self._deepest = event.anchor, None, 0
+        value = self._node(event, key, depth)
+        self._anchors[anchor] = value, self._values - values, self._text - text, self._deepest - depth
         self._deepest = max(self._deepest, deepest)
         return value
-
-    def _scalar(self, event: Any, key: str | None) -> str:
-        text: str = event.value
-        self._count(event, key, 1, len(text))
-        return Blank(text) if text in _NULLS and event.implicit[0] else text
 
     def _alias(self, event: Any, key: str | None, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, key, f"*{event.anchor} names no earlier anchor; if it is a glob, {_QUOTE}")
         value, values, text, height = self._anchors[event.anchor]
-        self._deepest = max(self._deepest, depth + height)
-        self._count(event, key, values, text)
-        return value
-
-    def _count(self, event: Any, key: str | None, values: int, text: int) -> None:
         self._values += values
         self._text += text
+        self._check_limits(event, key, depth + height)
+        return value
+
+    def _check_limits(self, event: Any, key: str | None, depth: int) -> None:
+        self._deepest = max(self._deepest, depth)
         if self._deepest > MAX_DEPTH:
             raise self._error(event, key, f"is nested more deeply than the limit of {MAX_DEPTH} levels")
         if self._values > MAX_VALUES or self._text > MAX_TEXT:
             limit = f"{MAX_VALUES:,} values or {MAX_TEXT >> 20} MiB of text"
             raise self._error(event, key, f"with its aliases expanded, the file is over the limit of {limit}")
 
-    def _sequence(self, start: Any, key: str | None, depth: int) -> list[Any]:
+    def _sequence(self, key: str | None, depth: int) -> list[Any]:
         items = []
-        while type(event := next(self._events)) is not yaml.SequenceEndEvent:
+        while type(event := self._next_event()) is not SequenceEndEvent:
             items.append(self._node(event, key, depth))
         return items
 
     def _mapping(self, start: Any, outer: str | None, depth: int) -> Located:
         mapping = _located(start.start_mark.line + 1)
         merged: list[Any] = []
-        while type(event := next(self._events)) is not yaml.MappingEndEvent:
+        while type(event := self._next_event()) is not MappingEndEvent:
             key = self._node(event, outer, depth)
-            if not isinstance(key, str):
-                raise self._error(event, outer, f"YAML reads a value that begins with '{{' as a mapping; {_QUOTE}")
-            key = str(key)
-            value = self._node(next(self._events), key, depth)
+            if type(key) is not str:
+                if not isinstance(key, Blank):
+                    raise self._error(event, outer, f"YAML reads a value that begins with '{{' as a mapping; {_QUOTE}")
+                key = str(key)
+            value = self._node(self._next_event(), key, depth)
             if key == "<<" and getattr(event, "implicit", (False,))[0]:
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(source, Located) for source in merged):

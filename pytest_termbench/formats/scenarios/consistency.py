@@ -34,8 +34,9 @@ def find_mistakes(file: ScenarioFile) -> Iterator[Problem]:
             hint = suggestion(unknown, file.faults) if file.faults else "the scenario has none"
             yield Problem(example.line, "examples", f"there is no fault {unknown!r}; {hint}")
     for name in file.faults or [None]:
+        references = file.written_references(name)
         for example in file.examples_for(name):
-            yield from _in_example(file, example, name)
+            yield from _in_example(file, example, references, name)
 
 
 def _in_checks(file: ScenarioFile) -> Iterator[Problem]:
@@ -61,10 +62,12 @@ def _in_references(file: ScenarioFile) -> Iterator[Problem]:
         yield from _asking_nobody(file, answer, "reference")
 
 
-def _in_example(file: ScenarioFile, example: KnownAnswer, fault: str | None) -> Iterator[Problem]:
+def _in_example(
+    file: ScenarioFile, example: KnownAnswer, references: list[WrittenAnswer | None], fault: str | None
+) -> Iterator[Problem]:
     if len(example.followups) > len(file.followups):
         yield Problem(example.line, "examples", _too_many(len(example.followups), file))
-    for answer, reference in zip((example, *example.followups), file.references(fault), strict=False):
+    for answer, reference in zip((example, *example.followups), references, strict=False):
         if answer.from_reference and reference is None:
             whose = f" for the fault {fault!r}" if fault else ""
             yield Problem(answer.line, "examples", f"`from_reference` needs a `reference`{whose}")

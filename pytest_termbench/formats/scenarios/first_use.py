@@ -1,6 +1,5 @@
 """Keeping the keys that few scenarios use from slowing the collection of the rest."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, GetCoreSchemaHandler, GetJsonSchemaHandler
@@ -8,11 +7,11 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
 
-@dataclass(frozen=True)
 class OnFirstUse:
     """Annotates a field, so that its model's validator is built when a value comes, and not with the outer model's."""
 
-    model: type[BaseModel]
+    def __init__(self, model: type[BaseModel]) -> None:
+        self.model = model
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(self.model.model_validate)

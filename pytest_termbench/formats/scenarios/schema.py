@@ -14,7 +14,14 @@ from pydantic import (
 )
 
 from pytest_termbench.agents.protocol import Solution
-from pytest_termbench.formats.scenarios.answers import AnswerOrCommands, KnownAnswer, Reference, Shortcuts, WholeAnswer
+from pytest_termbench.formats.scenarios.answers import (
+    AnswerOrCommands,
+    KnownAnswer,
+    Reference,
+    Shortcuts,
+    WholeAnswer,
+    WrittenAnswer,
+)
 from pytest_termbench.formats.scenarios.first_use import OnFirstUse
 from pytest_termbench.formats.scenarios.system import SystemKeys
 from pytest_termbench.scoring.budget import Budget
@@ -232,12 +239,14 @@ class ScenarioFile(SystemKeys):
     def written_reference(self, fault: str | None) -> WholeAnswer | None:
         return (self.faults[fault].reference if fault else None) or self.reference
 
-    def references(self, fault: str | None) -> list[Solution | None]:
+    def written_references(self, fault: str | None) -> list[WrittenAnswer | None]:
         """Return the reference for the prompt, and for each follow-up."""
         first = self.written_reference(fault)
         own = first.followups if first else ()
-        written = [first, *own, *(followup.reference for followup in self.followups[len(own) :])]
-        return [each.solution() if each else None for each in written]
+        return [first, *own, *(followup.reference for followup in self.followups[len(own) :])]
+
+    def references(self, fault: str | None) -> list[Solution | None]:
+        return [each.solution() if each else None for each in self.written_references(fault)]
 
 
 class CategoryEntry(Schema):
