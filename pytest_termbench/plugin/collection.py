@@ -1,22 +1,26 @@
 """Tasks as pytest nodes, and the markers that select them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_termbench.formats.protocol import Task
 from pytest_termbench.plugin import state
 from pytest_termbench.plugin.worker import PLANNED, RESOURCES, fail_unless_passed
-from pytest_termbench.running.attempt import AttemptRun, PlannedAttempt
-from pytest_termbench.running.plan import attempts_at
+from pytest_termbench.running.plan import PlannedAttempt, attempts_at
 from pytest_termbench.support.text import printable
 from pytest_termbench.values.errors import TermbenchError
 from pytest_termbench.values.evidence import Evidence
 from pytest_termbench.values.scenario import ScenarioInfo
+
+if TYPE_CHECKING:
+    from pytest_termbench.running.attempt import AttemptRun
 
 TASK = pytest.StashKey[Task[Any]]()
 """On each item that is a scenario, also where there is nobody to run it."""
@@ -85,12 +89,16 @@ def adopt(item: pytest.Item, task: Task[Any], planned: PlannedAttempt | None) ->
         item.add_marker(pytest.mark.flaky(reruns=0, condition=False), append=False)  # No best of three.
 
 
-def marker_names(scenario: ScenarioInfo) -> list[str]:
+def marker_names(scenario: ScenarioInfo) -> tuple[str, ...]:
     """List a scenario's markers: each name as written, where `-m` could spell it, and with underscores."""
-    words = [scenario.pack, scenario.category, scenario.mode, *scenario.tags]
+    return _marker_names(scenario.pack, scenario.category, scenario.mode, *scenario.tags)
+
+
+@cache
+def _marker_names(*words: str) -> tuple[str, ...]:
     as_written = [word for word in words if re.fullmatch(r"[^\W_][\w.-]*", word)]
     names = dict.fromkeys([*map(state.marker_name, words), *as_written])
-    return [f"{name}_" if name in _ACTIVE_MARKERS else name for name in names if name]
+    return tuple(f"{name}_" if name in _ACTIVE_MARKERS else name for name in names if name)
 
 
 def _items(parent: pytest.Collector, tasks: Iterable[Task[Any]]) -> Iterator[pytest.Item]:

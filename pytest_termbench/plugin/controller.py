@@ -6,7 +6,7 @@ import math
 import os
 import shlex
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,6 @@ from pytest_termbench.plugin import options, state
 from pytest_termbench.plugin.signals import interrupt_on_signals
 from pytest_termbench.plugin.worker import LATE_FAILURE, STATUS
 from pytest_termbench.reporting.lines import Line, wrapped
-from pytest_termbench.reporting.terminal import scoreboard
-from pytest_termbench.running.audit import audit_table
 from pytest_termbench.running.config import RunConfig
 from pytest_termbench.running.coordinator import LocalCoordinator
 from pytest_termbench.support.text import count, printable
@@ -146,13 +144,23 @@ class Controller:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
         """Write after pytest's own summary, so that the scoreboard is what stays on the screen."""
         yield
-        lines = scoreboard(self._summary) if self._summary else []
-        lines += [*audit_table(self.coordinator.audit_rows), *self._notes]
+        lines = [*self._result_lines(), *self._notes]
         if lines:
             terminalreporter.write_sep("=", "termbench", bold=True)
         secrets = self._run_config.secrets()
         for line in lines:
             terminalreporter.write_line(printable(secrets.hide(line.text)), **_MARKUP[line.tone])
+
+    def _result_lines(self) -> Iterator[Line]:
+        """Yield the scoreboard and the audit's table. Each is imported only by a run that has one."""
+        if self._summary:
+            from pytest_termbench.reporting.terminal import scoreboard
+
+            yield from scoreboard(self._summary)
+        if rows := self.coordinator.audit_rows:
+            from pytest_termbench.running.audit_table import audit_table
+
+            yield from audit_table(rows)
 
     def _problems(self, session: pytest.Session) -> list[str]:
         """List why this invocation left the run less than whole, beyond its errors and missing results."""

@@ -26,10 +26,11 @@ def bench_attempt(request: pytest.FixtureRequest) -> AttemptRun | None:
 def bench_workspace(request: pytest.FixtureRequest, bench_attempt: AttemptRun | None) -> Iterator[WorkspaceHandle]:
     """Start a fresh Linux workspace, with `write`, `copy`, `read`, `text`, `run`, `start_service` and `reach`."""
     from pytest_termbench.plugin.handles import WorkspaceHandle
-    from pytest_termbench.plugin.python_tests import bare_workspace
-    from pytest_termbench.plugin.startup import start
 
     if bench_attempt is None:
+        from pytest_termbench.plugin.python_tests import bare_workspace
+        from pytest_termbench.plugin.startup import start
+
         with bare_workspace(request.node, start(request.config)) as bare:
             yield WorkspaceHandle(bare, seed=0)
         return

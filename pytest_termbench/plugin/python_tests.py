@@ -17,8 +17,7 @@ from pytest_termbench.formats.protocol import Example
 from pytest_termbench.formats.python_inputs import InputHasher
 from pytest_termbench.plugin.collection import TASK, adopt
 from pytest_termbench.plugin.worker import PLANNED
-from pytest_termbench.running.attempt import PlannedAttempt
-from pytest_termbench.running.plan import repeats
+from pytest_termbench.running.plan import PlannedAttempt, repeats
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.support.validation import problems
 from pytest_termbench.values.scenario import Mode, PackInfo, ScenarioInfo

@@ -9,13 +9,12 @@ from pytest_termbench.formats.layouts import is_scenario
 from pytest_termbench.plugin import options, state
 from pytest_termbench.plugin.arguments import TAKEN_SHORT_FLAGS
 from pytest_termbench.plugin.collection import TASK, ScenarioItem, ShippedPack, marker_names
-from pytest_termbench.plugin.python_tests import adopt_python_test, join_pack
 from pytest_termbench.plugin.signals import interrupt_on_signals
 from pytest_termbench.plugin.worker import PLANNED
 from pytest_termbench.reporting.matching import matches
 from pytest_termbench.running import plan as planning
-from pytest_termbench.running.attempt import PlannedAttempt
 from pytest_termbench.running.coordinator import RunPlan
+from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.running.resume import replayed_plan
 from pytest_termbench.support.lookup import suggestion
@@ -49,6 +48,8 @@ class Selector:
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if isinstance(item, pytest.Function) and "bench_agent" in item.fixturenames:
+            from pytest_termbench.plugin.python_tests import adopt_python_test  # Most runs have none.
+
             adopt_python_test(item, self._settings)
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_collection_modifyitems")
@@ -70,6 +71,8 @@ class Selector:
             raise pytest.UsageError(printable(str(error))) from None
         for item in ours:
             if not _is_from_a_file(item):
+                from pytest_termbench.plugin.python_tests import join_pack
+
                 join_pack(item, self._packs)
 
     @pytest.hookimpl(trylast=True)

@@ -1,15 +1,18 @@
 """The hooks around each attempt, in the process that makes it."""
 
+from __future__ import annotations
+
 import os
 import signal
 from collections.abc import Generator
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_termbench.plugin import state
 from pytest_termbench.reporting.failure import describe_unchecked
-from pytest_termbench.running.attempt import AttemptRun, PlannedAttempt
+from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.support.text import printable
 from pytest_termbench.values.errors import AttemptError, TermbenchError
@@ -17,10 +20,13 @@ from pytest_termbench.values.record import Record
 from pytest_termbench.values.score import AXES, Score
 from pytest_termbench.workspace.protocol import Workspace
 
+if TYPE_CHECKING:
+    from pytest_termbench.running.attempt import AttemptRun
+
 RESOURCES = pytest.StashKey[Resources]()
 PLANNED = pytest.StashKey[PlannedAttempt]()
 """On each item that is an attempt."""
-RUNNING = pytest.StashKey[AttemptRun]()
+RUNNING = pytest.StashKey["AttemptRun"]()
 """On that item, while it runs."""
 STATUS = "termbench_status"
 """The attribute of a test report that speaks for an attempt."""
@@ -50,6 +56,8 @@ class Worker:
             return None
         admission = self._resources.coordinator.admit(planned.trial.key)
         if admission.answer == "run":
+            from pytest_termbench.running.attempt import AttemptRun  # xdist's controller and collection need none.
+
             item.stash[RUNNING], self._busy = AttemptRun(planned, self._resources), True
         elif admission.answer == "has_result":
             item.add_marker(pytest.mark.skip(reason="this attempt has a result already"))

@@ -1,12 +1,11 @@
 """An attempt as the user's messages, each with the work on it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_termbench.values.attempt import Attempt
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     title: str
     """`prompt`, `follow-up 1` or `answer`."""
     message: str

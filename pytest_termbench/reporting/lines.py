@@ -1,8 +1,7 @@
 """Lines for a terminal of 80 columns. Whoever prints them chooses the colours."""
 
 import textwrap
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_termbench.support.text import one_line, printable, visible
 
@@ -11,8 +10,7 @@ WIDTH = 80
 Tone = Literal["plain", "bold", "good", "bad", "warn"]
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     text: str = ""
     tone: Tone = "plain"
 

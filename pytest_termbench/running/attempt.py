@@ -6,16 +6,17 @@ last on teardown. Each attempt has an `AttemptRun` of its own, and any number ma
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from pytest_termbench.agents.protocol import Agent
 from pytest_termbench.agents.replay import ReplayAgent
 from pytest_termbench.agents.scripted import ReferenceAgent, ScriptedAgent
-from pytest_termbench.formats.protocol import Example, Stage, Task
+from pytest_termbench.formats.protocol import Stage
 from pytest_termbench.reporting.failure import explain
 from pytest_termbench.running import audit, blame
+from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.scoring.diff import describe_changes
 from pytest_termbench.scoring.missing_trace import NO_TRACE, noting_reads, relied_on_missing_trace
@@ -26,20 +27,9 @@ from pytest_termbench.values.evidence import Evidence
 from pytest_termbench.values.record import Record, Transcript
 from pytest_termbench.values.score import Miss, Score
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.values.trial import Trial
 from pytest_termbench.workspace.protocol import Workspace
 
-
-@dataclass(frozen=True, slots=True)
-class PlannedAttempt:
-    """A task, with who is to try it. Small, as pytest keeps one for every item to the end."""
-
-    task: Task[Any]
-    trial: Trial
-    example: Example | None = None
-    """In an audit, the known answer to play."""
-    has_asserts: bool = False
-    """It is a Python test, which sets the agent to work and judges by itself."""
+__all__ = ["AttemptRun", "PlannedAttempt"]
 
 
 class AttemptRun:

@@ -106,7 +106,7 @@ class LocalCoordinator(RunCoordinator):
 
     def __init__(self, run_config: RunConfig, here: Path, show: Callable[[str], None]) -> None:
         self.caps = CapTracker(run_config.settings.caps)
-        self.plan = RunPlan()
+        self.plan = RunPlan.model_construct()
         self.results: Results | None = None
         self.audit_rows: list[AuditRow] = []
         self.failures: list[str] = []

@@ -3,12 +3,12 @@
 import platform
 import uuid
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from pytest_termbench.formats.protocol import Task
-from pytest_termbench.running.attempt import PlannedAttempt
+from pytest_termbench.formats.protocol import Example, Task
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.manifest import Manifest, Plan
@@ -17,6 +17,18 @@ from pytest_termbench.values.settings import Settings, Variant
 from pytest_termbench.values.trial import Trial, attempts_per_round
 
 _AUDITOR = Variant(name="audit", agent="reference")
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedAttempt:
+    """A task, with who is to try it. Small, as pytest keeps one for every item to the end."""
+
+    task: Task[Any]
+    trial: Trial
+    example: Example | None = None
+    """In an audit, the known answer to play."""
+    has_asserts: bool = False
+    """It is a Python test, which sets the agent to work and judges by itself."""
 
 
 def repeats(settings: Settings) -> list[tuple[Variant, int, str]]:
@@ -76,8 +88,11 @@ def packs_of(tasks: Iterable[Task[Any]]) -> dict[str, PackInfo]:
     """Settle on one description of each pack, whatever the order. One that gives only its name yields to any other."""
     described: dict[str, tuple[PackInfo, Task[Any]]] = {}
     for task in sorted(tasks, key=lambda task: task.source):
-        pack, bare = task.pack, PackInfo(name=task.pack.name)
+        pack = task.pack
         first, its_task = described.setdefault(pack.name, (pack, task))
+        if pack is first:
+            continue
+        bare = PackInfo(name=pack.name)
         if first == bare:
             described[pack.name] = pack, task
         elif pack != bare and (pack.categories, pack.total) != (first.categories, first.total):

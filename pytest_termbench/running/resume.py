@@ -22,7 +22,6 @@ from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.manifest import Manifest, Plan
 from pytest_termbench.values.scenario import ScenarioInfo
 from pytest_termbench.values.settings import Caps, Gate, Selection, Settings, Variant
-from pytest_termbench.values.summary import Summary
 from pytest_termbench.values.trial import Key, attempts_per_round
 
 V = TypeVar("V", bound=Value)
@@ -163,6 +162,8 @@ def _scope(run: Run, selection: Selection) -> StoredScope:
 def _uncollected(run: Run) -> frozenset[str]:
     """Return the nodes that the run could not collect. Those of release 0.1 are named in its summary alone."""
     if "uncollected" not in run.manifest.plan.model_fields_set:
+        from pytest_termbench.values.summary import Summary  # Slow to import, and workers need it nowhere else.
+
         with suppress(InputError):
             problems = read_value(Summary, run.folder / SUMMARY).problems
             return frozenset(text.removesuffix(_UNCOLLECTED) for text in problems if text.endswith(_UNCOLLECTED))

@@ -1,7 +1,7 @@
 """What differs between two snapshots."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_termbench.scoring.check import Finding
 from pytest_termbench.scoring.globs import Globs, parents
@@ -16,8 +16,7 @@ NOUNS = {"file": "a file", "dir": "a folder", "link": "a link", "other": "a spec
 TOO_MANY = Finding("the workspace holds too many entries to be compared", level=0)
 
 
-@dataclass(frozen=True)
-class FileChange:
+class FileChange(NamedTuple):
     path: str
     before: Entry | None
     after: Entry | None

@@ -3,9 +3,9 @@
 import difflib
 import importlib
 import pkgutil
+import sys
 from collections.abc import Mapping
 from functools import cache
-from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
@@ -18,27 +18,44 @@ from pytest_termbench.values.errors import InputError
 ANY_CHECK = "termbench-any-check"
 """Marks the places in a JSON Schema where the union of all checks belongs."""
 
+_PACKAGE = "pytest_termbench.scoring.checks"
+_SEARCHED_FIRST = ("files", "changes", "probes", "replies", "trace")
+"""The modules with the commonest checks. A pack that has no others is spared importing the rest."""
+
 
 @cache
 def kinds() -> Mapping[str, str]:
     """Return import paths by kind. Another distribution's check is not imported until it is used."""
-    package = importlib.import_module("pytest_termbench.scoring.checks")
     found = registered("checks")
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        for name, value in vars(importlib.import_module(module.name)).items():
-            if isinstance(value, type) and issubclass(value, Check) and "kind" in vars(value):
-                found[value.kind] = f"{module.name}:{name}"
-    # A module such as `files` would hide the function for another distribution's check of that name.
-    for kind in found:
-        if isinstance(vars(package).get(kind), ModuleType):
-            vars(package).pop(kind, None)
+    for module in pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__):
+        found |= _kinds_in(module.name)
     return found
+
+
+@cache
+def _kinds_in(name: str) -> dict[str, str]:
+    module, package = importlib.import_module(f"{_PACKAGE}.{name}"), vars(importlib.import_module(_PACKAGE))
+    # A module such as `files` would hide the function for another distribution's check of that name.
+    for each in [each for each in package if f"{_PACKAGE}.{each}" in sys.modules]:
+        package.pop(each, None)
+    return {
+        value.kind: f"{module.__name__}:{attribute}"
+        for attribute, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Check) and "kind" in vars(value)
+    }
+
+
+@cache
+def _import_path(kind: str) -> str | None:
+    """Return where the class of this kind of check is, or None if there is no such kind."""
+    return next((found[kind] for found in map(_kinds_in, _SEARCHED_FIRST) if kind in found), None) or kinds().get(kind)
 
 
 @cache
 def check_class(kind: str) -> type[Check]:
     """Import the class of this kind of check."""
-    found = load("check", kind, kinds())
+    path = _import_path(kind)
+    found = load("check", kind, {kind: path} if path else kinds())
     if not (isinstance(found, type) and issubclass(found, Check) and kind in found.model_fields):
         raise InputError(f"the check {kind!r} must be a subclass of Check with a field named {kind!r}")
     return found
@@ -47,20 +64,23 @@ def check_class(kind: str) -> type[Check]:
 def _parse(data: Any) -> Check:
     if isinstance(data, Check):
         return data
-    known = kinds()
-    choices = f"choose from {', '.join(sorted(known))}"
     if not isinstance(data, dict):
-        raise ValueError(f"a check is a mapping such as `file: out.txt`; {choices}")
+        raise ValueError(f"a check is a mapping such as `file: out.txt`; {_choices()}")
     for key in data:
-        if key in known:
+        if _import_path(key):
             model = check_class(key)
-            if second := next((other for other in data if other in known and other not in model.model_fields), None):
+            fields = model.model_fields
+            if second := next((other for other in data if other not in fields and _import_path(other)), None):
                 raise key_error(second, f"is a second check inside a `{key}` check; begin a new list item with '- '")
             return model.model_validate(data)
     for key in data:
-        if close := difflib.get_close_matches(key, known, n=1):
+        if close := difflib.get_close_matches(key, kinds(), n=1):
             raise key_error(key, f"unknown check; did you mean {close[0]!r}?")
-    raise ValueError(f"no key names a kind of check; {choices}")
+    raise ValueError(f"no key names a kind of check; {_choices()}")
+
+
+def _choices() -> str:
+    return f"choose from {', '.join(sorted(kinds()))}"
 
 
 def _decisive(check: Check) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 
-from pydantic import FiniteFloat, JsonValue, field_validator
+from pydantic import Field, FiniteFloat, JsonValue, field_validator
 
 from pytest_termbench.values.attempt import NO_USAGE, Attempt, Usage
 from pytest_termbench.values.base import FORMAT, Value
@@ -75,7 +75,7 @@ class Transcript(Value):
     """The bulky part of a result, kept in `traces/`."""
 
     prompt: str = ""
-    attempt: Attempt = Attempt()
+    attempt: Attempt = Field(default_factory=Attempt)
     diff: str = ""
     """What changed in the workspace, as a bounded unified diff."""
     logs: dict[str, str] = {}
