@@ -77,6 +77,8 @@ class NetworkPolicy:
     mode: Literal["public", "no-network", "allowlist"]
     hosts: tuple[str, ...] = ()
     """Of an allow-list: names, `*.suffix`, addresses and CIDR ranges."""
+    user_hosts: tuple[str, ...] = ()
+    """More such entries, from the user and not the task. Only these may lead to the host itself."""
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,11 @@ from pytest_termbench.values.uptime import Uptime, UptimeProbe
 from pytest_termbench.workspace import transfer
 from pytest_termbench.workspace.blame import ENDING_SIGNALS, KILLED, SETTLING_SECONDS, Loss
 from pytest_termbench.workspace.channel import Channel, Replies, SupervisorClient, malformed
+from pytest_termbench.workspace.network.gateway import Gateway
 from pytest_termbench.workspace.process import Process, Stamp
 from pytest_termbench.workspace.protocol import OnOutput
 from pytest_termbench.workspace.services import Service
-from pytest_termbench.workspace.spec import Disk, WorkspaceSpec
+from pytest_termbench.workspace.spec import Disk, NetworkPolicy, WorkspaceSpec
 from pytest_termbench.workspace.supervisor.accounts import AGENT, AGENT_HOME, AGENT_ID
 from pytest_termbench.workspace.supervisor.memory import HOST_RAN_OUT
 from pytest_termbench.workspace.supervisor.wire import TOOLS
@@ -97,6 +98,7 @@ class SupervisedWorkspace:
     """`confined` means no control groups, so the supervisor keeps the caps, and one user unless `as_root`.
 
     Such a back end gives `host_has_killed`, which says whether the host has run out of memory since the start.
+    A `gateway` is the workspace's only way out, and is closed with it.
     """
 
     def __init__(
@@ -107,7 +109,9 @@ class SupervisedWorkspace:
         *,
         confined: bool = False,
         host_has_killed: Callable[[], bool] = lambda: False,
+        gateway: Gateway | None = None,
     ) -> None:
+        self._gateway = gateway
         self.workdir = working_directory(spec, image)
         self.image, self.image_user = image.identity, image.user
         self.image_healthcheck = image.healthcheck
@@ -219,6 +223,14 @@ class SupervisedWorkspace:
                 return inside
         raise self._client.abandon(malformed("no port"))
 
+    def set_network(self, policy: NetworkPolicy) -> None:
+        if not self._gateway:
+            raise AttemptError(Stop.UNSUPPORTED, "this workspace was started with no network policy")
+        self._gateway.set_policy(policy)
+
+    def take_blocked(self) -> Sequence[str]:
+        return self._gateway.take_blocked() if self._gateway else []
+
     def add_service(self, service: Service) -> None:
         if not self._has_services:
             raise AttemptError(
@@ -273,6 +285,8 @@ class SupervisedWorkspace:
         self._note_action()
         self._client.close("the workspace was closed", Loss(closed_by_agent=by_agent))
         self._tunnels.close()
+        if self._gateway:
+            self._gateway.close()
 
     def _start(self, spec: WorkspaceSpec, image: Image) -> None:
         own = spec.writable_root
@@ -342,6 +356,8 @@ class SupervisedWorkspace:
                     case ["done", int() | None as code, bool(truncated), float(seconds)]:
                         if code == KILLED and self._host_has_killed():
                             raise self._client.abandon(f"the workspace was lost: {HOST_RAN_OUT}")
+                        if self._gateway:
+                            self._gateway.check()
                         if watching and truncated:
                             watching.add_output(kept, dropped, limit)
                         stdout, stderr = bytes(kept["stdout"]), bytes(kept["stderr"])

@@ -16,7 +16,7 @@ _CONNECT_SECONDS = 30
 class Tunnels:
     def __init__(self, tell: Tell) -> None:
         self._tell = tell
-        self._connections: dict[int, _Connection] = {}
+        self._connections: dict[int, Connection] = {}
         self.routes: dict[int, tuple[str, int]] = {}
         """Hosts and ports by workspace port."""
 
@@ -26,7 +26,7 @@ class Tunnels:
             if message[2] not in self.routes or number in self._connections or len(self._connections) > MAX_CONNECTIONS:
                 self._tell(number, "close", b"")
                 return
-            self._connections[number] = _Connection(lambda event, data: self._tell(number, event, data))
+            self._connections[number] = Connection(lambda event, data: self._tell(number, event, data))
             arguments = (number, self.routes[message[2]])
             threading.Thread(target=self._serve, args=arguments, name="termbench-tunnel", daemon=True).start()
         elif connection := self._connections.get(number):
@@ -44,11 +44,11 @@ class Tunnels:
             self._tell(number, "close", b"")
 
 
-class _Connection:
+class Connection:
     """Each side sends one piece and waits to hear that it was taken, so a slow reader holds up nobody else."""
 
-    def __init__(self, tell: Callable[[str, bytes], None]) -> None:
-        self._tell = tell
+    def __init__(self, tell: Callable[[str, bytes], None], on_error: Callable[[], None] = lambda: None) -> None:
+        self._tell, self._on_error = tell, on_error
         self._socket: socket.socket | None = None
         self._pieces: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._taken = threading.Semaphore(0)
@@ -71,7 +71,12 @@ class _Connection:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
     def serve(self, address: tuple[str, int]) -> None:
-        with contextlib.suppress(OSError), socket.create_connection(address, _CONNECT_SECONDS) as link:
+        with contextlib.suppress(OSError):
+            self.carry(socket.create_connection(address, _CONNECT_SECONDS))
+
+    def carry(self, link: socket.socket) -> None:
+        """Copy in both directions until both have ended, and close `link`."""
+        with contextlib.suppress(OSError), link:
             self._socket = link
             link.settimeout(None)
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -93,6 +98,7 @@ class _Connection:
                 data = link.recv(PIECE // 4)
             except OSError:
                 data = b""
+                self._on_error()
             self._tell("data", data)
             self._taken.acquire()
             if not data:

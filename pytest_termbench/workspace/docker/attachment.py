@@ -23,7 +23,7 @@ class Attachment:
     """The socket does not block and has a lock, because TLS cannot read and write in two threads at once."""
 
     def __init__(self, engine: Engine, container: str, on_close: Callable[[], object], *, memory_limited: bool) -> None:
-        self._engine, self._container, self._on_close = engine, container, on_close
+        self._engine, self.container, self._on_close = engine, container, on_close
         self._memory_limited = memory_limited
         self._stream = engine.api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         self._socket: socket.socket = getattr(self._stream, "_sock", self._stream)
@@ -76,10 +76,10 @@ class Attachment:
 
     def examine(self, *, ended: bool) -> Loss:
         if not ended:
-            return losses.examine_silent(self._engine, self._container)
+            return losses.examine_silent(self._engine, self.container)
         stderr = self._stderr.decode(errors="replace").strip()
         return losses.examine_ended(
-            self._engine, self._container, heard=self._heard, memory_limited=self._memory_limited, stderr=stderr
+            self._engine, self.container, heard=self._heard, memory_limited=self._memory_limited, stderr=stderr
         )
 
     def _take_output(self) -> bytes:

@@ -4,20 +4,24 @@ import contextlib
 import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any
 
+from docker.errors import APIError
 from docker.types import LogConfig
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace import supervised
 from pytest_termbench.workspace.cache import Memo, Say
-from pytest_termbench.workspace.docker import runtime
+from pytest_termbench.workspace.docker import gateways, gpus, runtime
 from pytest_termbench.workspace.docker.attachment import Attachment
 from pytest_termbench.workspace.docker.engine import LABEL, NETWORK_VARIABLE, Engine
 from pytest_termbench.workspace.docker.images import Images
+from pytest_termbench.workspace.network.gateway import Gateway
+from pytest_termbench.workspace.network.outside import Outside
 from pytest_termbench.workspace.protocol import Workspace
-from pytest_termbench.workspace.spec import Disk, WorkspaceSpec
+from pytest_termbench.workspace.spec import Disk, NetworkPolicy, WorkspaceSpec
 from pytest_termbench.workspace.supervised import Image, SupervisedWorkspace
 from pytest_termbench.workspace.supervisor.wire import MAX_FILES
 
@@ -26,7 +30,8 @@ class EngineContainers:
     def __init__(self, engine: Engine, say: Say) -> None:
         self.engine = engine
         self.images = Images(engine, say)
-        self._runtime = runtime.Runtime(engine, self.images)
+        self.runtime = runtime.Runtime(engine, self.images)
+        self.outside = Outside(lambda address: gateways.belongs_to_engine(engine, address))
         self._attached: dict[str, Attachment] = {}
         self._removals: dict[str, Future[None]] = {}
         self._lock = threading.Lock()
@@ -43,7 +48,7 @@ class EngineContainers:
                 raise
         # Somebody has cleaned up the engine since the last start.
         self.images.forget()
-        self._runtime.forget()
+        self.runtime.forget()
         return self._start(spec)
 
     def close(self) -> None:
@@ -53,55 +58,116 @@ class EngineContainers:
             attachment.close()
         wait([removal for name in attached if (removal := self._remove_later(name))])
 
-    def _start(self, spec: WorkspaceSpec) -> Workspace:
-        image = self.images.resolve(spec)
-        self._runtime.ensure()
-        client = self.engine.client
-        with self.engine.doing("start the container", Stop.WORKSPACE_FAILED):
-            self.engine.start_reaper_if_asked()
-            container = client.create(image.identity.removeprefix("sha256:"), **self._options(spec, image))
-            name = str(container.id)
-            try:
-                # Attached first: from its first instant, the container ends when we do.
-                attachment = Attachment(
-                    self.engine, name, lambda: self._remove_later(name), memory_limited=bool(spec.limits.memory)
-                )
-                with self._lock:
-                    self._attached[name] = attachment
-                client.start(container)
-            except BaseException:
-                self._remove(name)
-                raise
-        return SupervisedWorkspace(attachment, spec, image)
+    def launch(self, image: Image, options: dict[str, Any]) -> Attachment:
+        """Create a container, attach to it and start it."""
+        self.engine.start_reaper_if_asked()
+        container = self.engine.client.create(image.identity.removeprefix("sha256:"), **options)
+        name = str(container.id)
+        try:
+            # Attached first: from its first instant, the container ends when we do.
+            attachment = self.attach(name, memory_limited=bool(options.get("mem_limit")))
+            self.engine.client.start(container)
+        except BaseException:
+            self._remove(name)
+            raise
+        return attachment
 
-    def _options(self, spec: WorkspaceSpec, image: Image) -> dict[str, Any]:
-        limits = spec.limits
-        network = self.engine.build_network if spec.installs else os.environ.get(NETWORK_VARIABLE) or None
-        options: dict[str, Any] = {
-            "entrypoint": runtime.COMMAND,
+    def attach(self, name: str, *, memory_limited: bool) -> Attachment:
+        """Open the channel to a container. Closing it, or this object, removes the container."""
+        attachment = Attachment(self.engine, name, lambda: self._remove_later(name), memory_limited=memory_limited)
+        with self._lock:
+            self._attached[name] = attachment
+        return attachment
+
+    def gateway(self, policy: NetworkPolicy) -> Gateway:
+        """Make the way out for one attempt's containers, each of which then needs `connect`."""
+        return Gateway(policy, self.outside)
+
+    def connect(self, gateway: Gateway, network: str, **more: Any) -> str:
+        """Lead to `gateway` all that a network namespace has no route for, and return the id of the helper that does.
+
+        `network` is `container:ID` for the namespace of a running container. If it is the name of a network, the
+        helper has a namespace of its own there, for others to join. `more` are further options for the helper.
+        """
+        self.runtime.ensure()
+        with self.engine.doing("set up the network policy", Stop.WORKSPACE_FAILED):
+            image, options = self.images.debian(), self._on_runtime() | gateways.helper_options(network) | more
+            try:
+                attachment = self.launch(image, options | {"sysctls": gateways.IPV6 | more.get("sysctls", {})})
+            except APIError:
+                attachment = self.launch(image, options)  # The kernel may have no IPv6.
+        gateway.add(attachment)
+        return attachment.container
+
+    def require_gpus(self, count: int) -> None:
+        """Raise `unsupported` unless the engine gives a container this many."""
+        if count:
+            self._once.get(("gpus", count), lambda: gpus.require(self.engine, self.images.debian(), count))
+
+    def with_proxies(self, spec: WorkspaceSpec) -> WorkspaceSpec:
+        """Give commands that have the engine's network the proxies that `docker run` would."""
+        if not spec.network or spec.network_policy:
+            return spec
+        return replace(spec, env={**self.engine.proxy_variables, **spec.env})
+
+    def _start(self, spec: WorkspaceSpec) -> Workspace:
+        self.require_gpus(spec.gpus)
+        image = self.images.resolve(spec)
+        self.runtime.ensure()
+        with self.engine.doing("start the container", Stop.WORKSPACE_FAILED):
+            attachment = self.launch(image, self.options(spec, image))
+        if not spec.network_policy:
+            return SupervisedWorkspace(attachment, self.with_proxies(spec), image)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(attachment.close)
+            gateway = on_failure.enter_context(contextlib.closing(self.gateway(spec.network_policy)))
+            self.connect(gateway, f"container:{attachment.container}")
+            on_failure.pop_all()
+        return SupervisedWorkspace(attachment, spec, image, gateway=gateway)
+
+    def _on_runtime(self) -> dict[str, Any]:
+        """Return the options of any container that runs a program of ours over its attached streams."""
+        return {
             "environment": runtime.ENVIRONMENT,
+            "use_config_proxy": False,
             "user": "0:0",
             "working_dir": "/",
-            "hostname": supervised.HOSTNAME,
-            "labels": {LABEL: "workspace"},
             "stdin_open": True,
             "auto_remove": True,
             "healthcheck": {"test": ["NONE"]},
             "log_config": LogConfig(type="none"),
-            "volumes": {self._runtime.volume: {"bind": supervised.RUNTIME, "mode": "ro"}},
-            "network": network if spec.network else "none",
+            "volumes": {self.runtime.volume: {"bind": supervised.RUNTIME, "mode": "ro"}},
+        }
+
+    def options(self, spec: WorkspaceSpec, image: Image) -> dict[str, Any]:
+        """Return the arguments with which Docker's client creates a workspace's container."""
+        limits = spec.limits
+        network = self.engine.build_network if spec.installs else os.environ.get(NETWORK_VARIABLE) or None
+        options = self._on_runtime() | {
+            "entrypoint": runtime.COMMAND,
+            "hostname": supervised.HOSTNAME,
+            "labels": {LABEL: "workspace"},
+            "network": network if spec.network and not spec.network_policy else "none",
             "shm_size": supervised.SHARED_MEMORY,
             "pids_limit": limits.processes,
             "mem_limit": limits.memory,
             "memswap_limit": limits.memory,
-            "nano_cpus": int(min(limits.cpus, self._engine_cpus()) * 1e9) if limits.cpus else None,
+            "nano_cpus": int(min(limits.cpus, self.engine_cpus()) * 1e9) if limits.cpus else None,
             "cap_add": ["SYS_PTRACE"],
         }
+        if spec.gpus:
+            options["device_requests"] = [gpus.request(spec.gpus)]
+        if spec.network_policy and not self.engine.is_podman:
+            options |= gateways.gateway_options()
         if spec.writable_root:
+            # As under Compose: the engine's own allowance of swap and /dev/shm, and a host name that can be looked up.
+            del options["memswap_limit"], options["shm_size"]
+            if options["network"] in ("none", "host"):
+                options["extra_hosts"] = {supervised.HOSTNAME: "127.0.0.1"}
             return options
         folders = {disk.path: self._mount_options(disk) for disk in supervised.disks(spec, image)}
         options |= {"tmpfs": folders, "cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
-        if not spec.network and not self.engine.is_podman:
+        if not (spec.network or spec.network_policy or self.engine.is_podman):
             # Docker would name the host's servers. With no route to those, a lookup is never sent, and so never seen.
             options |= {"dns": ["127.0.0.1"], "dns_search": ["."]}
         if spec.as_root:
@@ -119,7 +185,7 @@ class EngineContainers:
         files = "notmpcopyup" if self.engine.is_podman else f"nr_inodes={disk.files or MAX_FILES}"
         return ",".join(["rw", "exec", "nosuid", "nodev", *([f"size={disk.size}"] if disk.size else []), files])
 
-    def _engine_cpus(self) -> int:
+    def engine_cpus(self) -> int:
         """Return the engine's number of processors, as it refuses a limit above that."""
         return int(self._once.get("processors", lambda: self.engine.api.info()["NCPU"]))
 

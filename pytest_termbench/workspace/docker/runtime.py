@@ -17,6 +17,7 @@ from pytest_termbench.workspace.spec import Layer
 from pytest_termbench.workspace.supervised import PYTHON_ARGUMENTS, RUNTIME
 
 COMMAND = [f"{RUNTIME}/bin/ld.so", "--library-path", f"{RUNTIME}/lib", f"{RUNTIME}/bin/init", *PYTHON_ARGUMENTS]
+ROUTER_COMMAND = [word.replace("supervisor.main", "supervisor.router") for word in COMMAND]
 ENVIRONMENT = {"LD_PRELOAD": "", "LD_AUDIT": "", "LC_ALL": "C", "OPENSSL_CONF": "/dev/null"}
 """Keeps the image's settings away from the supervisor. Commands get their variables over the channel."""
 # The lock in the volume also holds between hosts that share the engine.

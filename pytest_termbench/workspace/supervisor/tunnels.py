@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _socket
+import struct
 
 from .wire import EVENTS, MAX_CONNECTIONS, PIECE
 
@@ -69,6 +70,11 @@ class Connection:
 
     def close(self) -> None:
         self._loop.close(self._peer.detach())
+
+    def reset(self) -> None:
+        """Close so that the other end sees an error, and not the end of its data."""
+        self._peer.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close()
 
     def _read(self) -> None:
         try:

@@ -29,6 +29,14 @@ MAX_CONNECTIONS = 128
 MAX_FILES = 150_000
 """In each writable folder of a read-only root."""
 
+NAME_SERVER = "198.18.0.2"
+"""Where a workspace behind a gateway looks names up. The range 198.18.0.0/15 is never used on the internet."""
+MADE_UP_ADDRESSES = "198.19.0.0/16"
+"""From which each name gets an address that stands for it."""
+MAX_OUTSIDE_CONNECTIONS = 256
+MAX_QUESTIONS = 64
+"""Lookups under way at once."""
+
 
 def frame(number: int, message: bytes, body: bytes = b"") -> bytes:
     return HEADER.pack(number, len(message), len(body)) + message + body
