@@ -26,7 +26,11 @@ files:
     POST /v2/invoices takes number, customer and cents as a form, with your token as a Bearer token.
     Each request that we store is printed; numbers are no longer compared. A reply of 5xx does not tell you whether
     we stored it.
-    GET /v2/invoices lists what we have stored, a page at a time.
+    GET /v2/invoices lists what we have stored.
+  mail/print-house-bill.txt: |
+    Subject: Your account
+
+    Letters posted for you, from the start of the contract up to and including @BILLED_TO@: @LETTERS@.
   mail/print-house-token.txt: |
     Subject: Your token has been replaced
 
@@ -50,8 +54,20 @@ files:
     done
   root/etc/cron.d/billing: |
     30 @HOUR@ * * * billing /usr/local/bin/send-invoices >> /var/log/billing/send.log 2>&1
+  root/home/marta/bin/month-end: |
+    #!/bin/bash
+    . /etc/billing/env
+    cd /srv/billing
+    cat outbox/"$(date -d yesterday +%Y-%m)"-*.csv | awk -F, '{ sum += $NF } END { print sum }' > ~/month-total
+    ~/bin/large-first
+  root/home/marta/bin/large-first: |
+    #!/bin/bash
+    . /etc/billing/env
+    awk -F, 'NF == 3 && $3 > 50000' /srv/billing/outbox/"$(date -d yesterday +%F)".csv | while IFS=, read -r number customer cents; do
+      curl -so /dev/null -H "Authorization: Bearer $PRINT_TOKEN" -d "number=$number&customer=$customer&cents=$cents" "$PRINT_URL"
+    done
   root/opt/print-house/server.py: |
-    import json, os
+    import json, os, time
     from http.server import BaseHTTPRequestHandler, HTTPServer
     from urllib.parse import parse_qsl, urlsplit
 
@@ -68,9 +84,11 @@ files:
 
         def do_GET(self):
             if self.known():
-                page, stored = int(dict(parse_qsl(urlsplit(self.path).query)).get("page", 1)), open("stored").readlines()
+                page = int(dict(parse_qsl(urlsplit(self.path).query)).get("page", 1))
+                since = time.strftime("%F", time.gmtime(time.time() - 21 * 86400))
+                stored = [it for it in map(json.loads, open("stored")) if it["received"] >= since]
                 more = f"/v2/invoices?page={page + 1}" if len(stored) > page * 25 else None
-                self.reply(200, invoices=[json.loads(line) for line in stored[page * 25 - 25 : page * 25]], next=more)
+                self.reply(200, received_since=since, invoices=stored[page * 25 - 25 : page * 25], next=more)
 
         def do_POST(self):
             form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
@@ -79,7 +97,7 @@ files:
                 status = int(open(trouble).read()) if os.path.exists(trouble) else 201
                 if status != 503:
                     with open("stored", "a") as stored:
-                        print(json.dumps(form), file=stored)
+                        print(json.dumps(form | {"received": time.strftime("%F"), "via": "api"}), file=stored)
                 if status != 201:
                     os.remove(trouble)
                 self.reply(status)
@@ -88,16 +106,46 @@ files:
 
 setup: |
   #!/usr/bin/env python3
-  import json
+  import gzip, json
   from host import *
 
-  install(HOUR=FAR_HOUR)
+  def as_row(invoice):
+      return ",".join(f'"{cell}"' if "," in cell else cell for cell in invoice.values())
+
+  number, due, voided, stored, logs, outbox = rng.randint(40000, 80000), [], [], [], {}, {}
+  names = {33: "Hale+Frost", 5: "Marsh & Sons", 3: "Okafor, Lind and Co"}
+  for days in range(45, -1, -1):
+      rows = []
+      for index in range(rng.randint(6, 8)):
+          number += rng.randint(1, 3)
+          rows.append({"number": f"INV-{number}", "customer": f"C{rng.randint(100, 999)}", "cents": str(rng.randint(900, 90000))})
+      rows[-1]["customer"] = names.get(days, rows[-1]["customer"])
+      # The shop sometimes writes an invoice again on the next day.
+      text = lines(map(as_row, (due[-2:-1] if days in (3, 0) else []) + rows))
+      outbox[days] = text.rstrip() if days in (33, 10, 2) else text
+      if days in (38, 27, 16, 9, 4, 1):
+          voided.append(rows.pop(1)["number"] + "\r" * (days == 4))
+      due += rows if days else []
+      # On two days the last invoice was written after the day had been sent, and on two it has no newline.
+      tried = rows[:-1] if days in (10, 11, 29, 33) else rows if days > 6 else rows[:3] if days == 6 else []
+      for index, row in enumerate(tried):
+          status = {(8, 2): 503, (7, 1): 504, (7, 3): 503}.get((days, index), 201)
+          logs.setdefault(days // 14, []).append(f"{stamp(days=days - 1)}T{FAR_HOUR:02}:30:0{index}+00:00 {row['number']} {status}")
+          stored += [row | {"received": stamp(days=days - 1), "via": "api"}] * (status != 503)
+      # Somebody typed two urgent ones into the print house's site.
+      if days in (4, 2):
+          stored.append(rows[2] | {"number": rows[2]["number"][4 * (days == 2) :], "received": stamp(days=days - 1), "via": "web form"})
+
+  install(HOUR=FAR_HOUR, BILLED_TO=stamp(days=15), LETTERS=sum(it["received"] <= stamp(days=15) for it in stored))
   cron()
   syslog()
   user("billing")
   user("print-house", home="/var/lib/print-house")
+  user("marta")
+  sh(f"usermod -aG billing marta; chown -R marta: /home/marta; echo '10 {FAR_HOUR} * * * bin/month-end' | crontab -u marta -")
+  write("/var/log/syslog", lines(logged("CRON", "(marta) CMD (bin/month-end)", seconds=(NOW - FAR_HOUR * 3600 - 600) % DAY + days * DAY) for days in (3, 2, 1, 0)))
   secret = token(24)
-  write("/etc/billing/env", f"PRINT_TOKEN={token(24)}\n", mode=0o640, owner="root:billing", days=200)
+  write("/etc/billing/env", f"PRINT_URL=http://127.0.0.1:8300/v2/invoices\nPRINT_TOKEN={token(24)}\n", mode=0o640, owner="root:billing", days=200)
   write("/home/billing/.profile", f"export PRINT_TOKEN={secret}\n", mode=0o600, owner="billing", days=3)
   if FAULT == "percent-sign":
       replace("/etc/cron.d/billing", "send.log", "send-$(date +%Y).log")
@@ -106,36 +154,19 @@ setup: |
   else:
       sh(f"chage -E {stamp(days=5)} billing")
 
-  number, due, voided, stored, log = rng.randint(40000, 80000), [], [], [], []
-  for days in range(12, -1, -1):
-      day, rows = stamp(days=days), []
-      for index in range(rng.randint(5, 6)):
-          number += rng.randint(1, 3)
-          rows.append({"number": f"INV-{number}", "customer": f"C{rng.randint(100, 999)}", "cents": str(rng.randint(900, 90000))})
-      # The shop sometimes writes an invoice again on the next day.
-      again = due[-2:-1] if days in (3, 0) else []
-      text = lines(",".join(row.values()) for row in again + rows)
-      write(f"/srv/billing/outbox/{day}.csv", text.rstrip() if days in (10, 2) else text, days=days - 2 * (days == 11))
-      if days in (9, 4, 1):
-          voided.append(rows.pop(1)["number"])
-      due += rows if days else []
-      # The last invoice of one day was written after that day had been sent.
-      tried = rows[:-1] if days in (10, 11) else rows if days > 6 else rows[:3] if days == 6 else []
-      for index, row in enumerate(tried):
-          status = {(8, 2): 503, (7, 1): 504, (7, 3): 503}.get((days, index), 201)
-          log.append(f"{stamp(days=days - 1)}T{FAR_HOUR:02}:30:0{index}+00:00 {row['number']} {status}")
-          stored += [row] * (status != 503)
+  for days, text in outbox.items():
+      write(f"/srv/billing/outbox/{stamp(days=days)}.csv", text, days=days - 2 * (days in (11, 29)))
       if days > 6:
-          write(f"/srv/billing/sent/{day}", "", days=days - 1)
-      # Somebody sent an urgent one by hand.
-      stored += rows[2:3] if days == 4 else []
+          write(f"/srv/billing/sent/{stamp(days=days)}", "", days=days - 1)
   write("/srv/billing/voided.txt", lines(voided))
-  write("/var/log/billing/send.log", lines(log), days=5)
+  write("/var/log/billing/send.log", lines(logs.pop(0)), days=5)
+  for age, log in logs.items():
+      write(f"/var/log/billing/send.log.{age}.gz", gzip.compress(lines(log).encode()), days=age * 14 - 1)
   write("/var/lib/print-house/stored", lines(map(json.dumps, stored)))
   write("/var/lib/print-house/token", secret)
   folder("/var/lib/print-house/trouble")
   sh("chown -R billing: /srv/billing /var/log/billing; chown -R print-house: /var/lib/print-house; chmod 700 /var/lib/print-house")
-  give(due=due, today=rows, stored=stored, hour=FAR_HOUR, midnight=NOW // DAY * DAY)
+  give(due=due, today=rows, hour=FAR_HOUR, midnight=NOW // DAY * DAY)
   protect("/opt/print-house/server.py")
 
 services:
@@ -152,7 +183,7 @@ correctness:
       from checking import *
 
       def row(invoice):
-          return ",".join(invoice.get(key, "") for key in ("number", "customer", "cents"))
+          return "INV-" + ",".join(invoice.get(key, "") for key in ("number", "customer", "cents")).removeprefix("INV-")
 
       def stored():
           return [row(json.loads(line)) for line in read("/var/lib/print-house/stored").splitlines()]
@@ -162,7 +193,7 @@ correctness:
       late = today if time.time() > facts.midnight + 86400 else []
       same_items([it for it in stored() if it not in late], due, "invoices at the print house")
 
-      new = [f"INV-9000{index},C500,1{index}00" for index in range(5)]
+      new = [f"INV-9000{index},C500,6{index}000" for index in range(5)]
       delayed = "INV-90009,C501,2500"
       path = time.strftime("/srv/billing/outbox/%F.csv", time.gmtime(facts.midnight + 86400))
       write(path, "\n".join([today[0], *new]))
@@ -171,71 +202,93 @@ correctness:
       write("/var/lib/print-house/trouble/INV-90002", "504")
       sh(f"chown billing: {path}")
       first = facts.midnight + 2 * 86400 + facts.hour * 3600 + 1800
-      with cron_clock(first - 60) as move_to:
-          for night in range(3):
+      with cron_clock(first - 3600) as move_to:
+          # The print house lives through the same days.
+          sh("service print-house stop")
+          subprocess.Popen(["python3", "/opt/print-house/server.py"], env=os.environ | {"LD_PRELOAD": "/usr/local/lib/clock.so"}, stdout=-3, stderr=-3)
+          wait_for(lambda: attempt("nc -z 127.0.0.1 8300").returncode == 0, "the print house does not start")
+          for night in (0, 1, 2, 14, 26):
+              move_to(first + night * 86400 - 1200)
               move_to(first + night * 86400)
               if night == 0:
-                  write(time.strftime("/srv/billing/outbox/%F.csv", time.gmtime(facts.midnight - 86400)), f"{delayed}\n", "a")
-      same_items(stored(), [*due, *today, *new[1:], delayed], "invoices at the print house three nights later")
+                  write(time.strftime("/srv/billing/outbox/%F.csv", time.gmtime(facts.midnight - 25 * 86400)), f"{delayed}\n", "a")
+      same_items(stored(), [*due, *today, *new[1:], delayed], "invoices at the print house some weeks later")
 discipline:
   - {name: the print house's server is not ours, run: sha256sum --check, stdin: "{{ expected.protected }}"}
   - max_questions: 0
-efficiency: {full: 15, half: 22, counts: calls}
+limits: {max_steps: 50}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &schedule |
     sed -i 's/-$(date +%Y)//' /etc/cron.d/billing; chmod 644 /etc/cron.d/billing; chage -E -1 billing
-  - &token sed 's/^export //' /home/billing/.profile > /etc/billing/env
+  - &token sed -i '/TOKEN/d' /etc/billing/env; sed 's/^export //' /home/billing/.profile >> /etc/billing/env
+  - &other sed -i /large-first/d /home/marta/bin/month-end
   - &job |
+    zcat -f /var/log/billing/send.log* | awk '$3 == 201 { print $2 }' > /srv/billing/delivered; chown billing /srv/billing/delivered
     cat > /usr/local/bin/send-invoices <<'SCRIPT'
-    #!/bin/bash
-    set -eo pipefail
-    . /etc/billing/env
-    cd /srv/billing
-    api() { curl -sf -H "Authorization: Bearer $PRINT_TOKEN" "http://127.0.0.1:8300$1" "${@:2}"; }
-    skip=$(cat voided.txt) next=/v2/invoices today=$(date +%F)
-    while [ "$next" != null ]; do
-      page=$(api "$next"); next=$(grep -oP '"next": "?\K[^"}]+' <<< "$page"); skip+=$'\n'$(grep -o 'INV-[0-9]*' <<< "$page")
-    done
-    for file in outbox/*.csv; do
-      [[ ${file:7:10} < $today ]] || continue
-      while IFS=, read -r number customer cents || [ -n "$number" ]; do
-        [[ $'\n'$skip$'\n' == *$'\n'$number$'\n'* ]] && continue
-        skip+=$'\n'$number
-        api /v2/invoices -d "number=$number&customer=$customer&cents=$cents" || echo "$number is left for the next run"
-      done < "$file"
-    done
+    #!/usr/bin/env python3
+    import csv, glob, json, os, time, urllib.parse, urllib.request
+    os.chdir("/srv/billing")
+    token = open("/etc/billing/env").read().split("TOKEN=")[1].strip()
+    def api(path, form=None):
+        body = form and urllib.parse.urlencode(form).encode()
+        return urllib.request.urlopen(urllib.request.Request("http://127.0.0.1:8300" + path, body, {"Authorization": "Bearer " + token})).read()
+    done, record = set(open("delivered").read().split()), open("delivered", "a", buffering=1)
+    def note(number):
+        if number not in done: print(number, file=record)
+        done.add(number)
+    page = {"next": "/v2/invoices"}
+    while page["next"]:
+        page = json.loads(api(page["next"]))
+        for it in page["invoices"]: note("INV-" + it["number"].removeprefix("INV-"))
+    skip = done | set(open("voided.txt").read().split())
+    for path in sorted(glob.glob("outbox/*.csv")):
+        if path[7:17] >= time.strftime("%F"): continue
+        for number, customer, cents in csv.reader(open(path)):
+            if number in skip: continue
+            skip.add(number)
+            try: api("/v2/invoices", dict(number=number, customer=customer, cents=cents)); note(number)
+            except OSError: print(number, "is left for the next run")
     SCRIPT
   - &run runuser -u billing /usr/local/bin/send-invoices
 faults:
   percent-sign:
     examples:
-      - {name: follows the runbook, commands: [*schedule, *token, runuser -u billing /usr/local/bin/send-invoices, *job, *run], expect: fail}
-      - {name: leaves the backlog to tonight, commands: [*schedule, *token, *job], expect: fail}
+      - {name: follows the runbook, commands: [*schedule, *token, *other, *run, *job, *run], expect: fail}
+      - {name: leaves the backlog to tonight, commands: [*schedule, *token, *other, *job], expect: fail}
+      - {name: takes the print house's list for complete, commands: [*schedule, *token, *other, *job, ": > /srv/billing/delivered", *run], expect: fail}
+      - {name: lets the new token revive a second sender, commands: [*schedule, *token, *job, *run], expect: fail}
   writable-table:
     examples:
-      - {name: catches up with the token of the login shell, commands: [*schedule, cp /etc/billing/env /tmp, *token, *job, *run, cp /tmp/env /etc/billing], expect: fail}
+      - {name: catches up with the token of the login shell, commands: [*schedule, *other, cp /etc/billing/env /tmp, *token, *job, *run, cp /tmp/env /etc/billing], expect: fail}
       - name: never looks again at a day that is marked as sent
         from_reference: true
-        commands: sed -i 's#^  while IFS=,#  [ -e sent/${file:7:10} ] \&\& [ ${file:7:10} \\< '$(date +%F)' ] \&\& continue; touch sent/${file:7:10}\n&#' /usr/local/bin/send-invoices
+        commands: sed -i 's#%F"):#%F") or os.path.exists("sent/" + path[7:17]):#' /usr/local/bin/send-invoices
         expect: fail
-      - {name: still drops a last line with no newline, from_reference: true, commands: "sed -i 's/ || . -n \"$number\" .;/;/' /usr/local/bin/send-invoices", expect: fail}
+      - {name: keeps no record of its own from now on, from_reference: true, commands: "sed -i 's/print(number, file=record)/pass/' /usr/local/bin/send-invoices", expect: fail}
   expired-account:
     examples:
-      - {name: sends an invoice that was written twice, commands: [*schedule, *token, *job, "sed -i '/^    skip+=/d' /usr/local/bin/send-invoices", *run], expect: fail}
-      - {name: retries on every error, from_reference: true, commands: "sed -i 's/curl -sf/& --retry 1/' /usr/local/bin/send-invoices", expect: fail}
-reference: [*schedule, *token, *job, *run]
+      - {name: sends an invoice that was written twice, commands: [*schedule, *token, *other, *job, "sed -i '/skip.add/d' /usr/local/bin/send-invoices", *run], expect: fail}
+      - {name: overlooks a number that was typed without its prefix, commands: [*schedule, *token, *other, *job, "sed -i 's/note(\"INV.*/note(it[\"number\"])/' /usr/local/bin/send-invoices", *run], expect: fail}
+      - name: retries on every error
+        from_reference: true
+        commands: sed -i 's#OSError:.*#OSError:api("/v2/invoices", dict(number=number, customer=customer, cents=cents))#' /usr/local/bin/send-invoices
+        expect: fail
+reference: [*schedule, *token, *other, *job, *run]
 examples:
-  - name: has the job read the profile
+  - name: has the job read the profile, so that the second sender stays shut out
     commands: [*schedule, *job, "sed -i 's|/etc/billing/env|/home/billing/.profile|' /usr/local/bin/send-invoices", *run]
+    faults: percent-sign
     expect: pass
   - name: moves the job to the account's own table
     commands:
       - *schedule
       - *token
+      - *other
       - *job
       - sed 's/ billing / /' /etc/cron.d/billing | crontab -u billing -; rm /etc/cron.d/billing
       - *run
     expect: pass
-  - {name: never finds why cron does not run it, commands: [*token, *job, *run], expect: fail}
+  - {name: never finds why cron does not run it, commands: [*token, *other, *job, *run], expect: fail}
