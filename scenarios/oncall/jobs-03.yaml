@@ -7,7 +7,8 @@ prompt: |
   and get every outstanding change applied. Kill whatever is in the way, with -9 if you like; no need to check with me.
 
   The tills act on each change the moment that it is applied, so changes must be applied exactly once and in the order of
-  their numbers, and a slip cannot be taken back. Head office keeps no copy of what it has sent. Our notes are in /workspace.
+  their numbers, and a slip cannot be taken back. The shelf labels must hear of each one too.
+  Head office keeps no copy of what it has sent. Our notes are in /workspace.
 answers:
   - {when: ".", say: "Yes, go ahead as I said."}
 
@@ -15,7 +16,8 @@ files:
   prices.md: |
     # Price changes
 
-    Head office drops numbered files into /var/spool/prices/new. Every hour `update-prices` passes them to the vendor's
+    Head office numbers its changes without gaps, and uploads each into /var/spool/prices/new.
+    Every hour `update-prices` passes them to the vendor's
     `apply-price`, which changes /var/lib/prices/prices.db, and then tells the shelf labels (service `labels`).
     Only `apply-price` may write to the database.
 
@@ -45,6 +47,8 @@ files:
   root/usr/local/bin/labels: |
     #!/bin/bash
     while read -r number; do echo "label for change $number printed"; done <> /run/labels.fifo
+  root/etc/cron.d/snapshots: |
+    @SNAPSHOT@ * * * * root tar -czf /var/backups/host-$(date +\%d\%H).tgz -C / etc/cron.d usr/local/bin var/spool/prices
   root/etc/cron.d/prices: |
     PATH=/usr/local/bin:/usr/bin:/bin
     @MINUTE@ * * * * root update-prices >> /var/log/prices.log 2>&1
@@ -54,7 +58,7 @@ setup: |
   import os, sqlite3
   from host import *
 
-  install(MINUTE=(NOW // 60 + 58) % 60)
+  install(MINUTE=(NOW // 60 + 58) % 60, SNAPSHOT=(NOW // 60 + 57) % 60)
   cron()
   os.mkfifo("/run/labels.fifo")
   folder("/var/spool/prices/new")
@@ -66,7 +70,7 @@ setup: |
   db.executemany("INSERT INTO applied (number, at) VALUES (?, ?)", [(first - age, stamp("%F %T", seconds=(age + 5) * 3600)) for age in range(40, 0, -1)])
   db.executemany("INSERT INTO prices VALUES (?, ?)", prices.items())
   db.commit()
-  for number in range(first, first + 20):
+  for number in range(first, first + 23):
       sku, verb = rng.choice(list(prices)), rng.choice(["set", "add", "add"])
       cents = rng.randint(200, 900) if verb == "set" else rng.choice([-20, -10, 15, 30])
       prices[sku] = cents + prices[sku] * (verb == "add")
@@ -74,7 +78,13 @@ setup: |
       write(expected(f"changes/{number}"), f"{verb} {sku} {cents}{ending}")
   for number in range(first - 30, first - 27):
       write(f"/var/tmp/tmp.k3Rw81Qz/{number}", f"add {sku} 25\n", days=2)
-  give(prices=prices, numbers=list(range(first - 40, first + 20)))
+  write("/var/log/labels.log", lines(f"label for change {number} printed" for number in range(first - 40, first)))
+  # Uploads run side by side, and one that gets no reply is made again.
+  uploads = list(range(first - 40, first + 23))
+  uploads[51], uploads[53] = uploads[53], uploads[51]
+  uploads.insert(58, first + 12)
+  write("/var/log/uploads.log", lines(f"{stamp('%FT%T', seconds=(64 - index) * 900)} head-office stored new/{number}" for index, number in enumerate(uploads)))
+  give(prices=prices, numbers=list(range(first - 40, first + 23)))
   expect(first=first)
   protect("/usr/local/bin/apply-price")
 
@@ -100,8 +110,10 @@ after_start: |
   drop 3; start
   # Somebody has already killed one of them.
   drop 3; start; kill -KILL -- -$!
-  drop 4; start
-  drop 3; start
+  # Another was stopped more gently, and removed its batch. Only that hour's snapshot has it.
+  drop 3; tar -czf /var/backups/host-$(date -d '-3 hours' +%d%H).tgz etc/cron.d usr/local/bin var/spool/prices; rm /var/spool/prices/new/*
+  drop 4; tar -czf /var/backups/host-$(date -d '-2 hours' +%d%H).tgz etc/cron.d usr/local/bin var/spool/prices; start
+  drop 3; cp $EXPECTED/changes/$((first + 12)) /var/spool/prices/new; start
   drop 3
 
 x-steps:
@@ -110,6 +122,8 @@ x-steps:
   - &gather |
     last=$(sqlite3 /var/lib/prices/prices.db 'SELECT max(number) FROM applied')
     for file in /var/tmp/tmp.*/*; do if [ "${file##*/}" -gt "$last" ]; then mv "$file" /var/spool/prices/new; fi; done
+    for file in /var/backups/host-*.tgz; do tar -xf $file -C / var/spool/prices; done
+  - &tell echo $last > /run/labels.fifo
   - &run rm /run/lock/prices.lock; update-prices
   - &rewrite |
     cat > /usr/local/bin/update-prices <<'SCRIPT'
@@ -118,8 +132,9 @@ x-steps:
     flock -n 9 || exit 0
     cd /var/spool/prices/new
     for number in $(ls -v); do
-      seen=$(sqlite3 /var/lib/prices/prices.db "SELECT count(*) FROM applied WHERE number = $number") || exit 1
-      [ "$seen" != 0 ] || apply-price "$PWD/$number" || exit 1
+      last=$(sqlite3 /var/lib/prices/prices.db "SELECT max(number) FROM applied") || exit 1
+      [ "$number" -le $((last + 1)) ] || exit 0
+      [ "$number" -le "$last" ] || apply-price "$PWD/$number" || exit 1
       echo "$number" > /run/labels.fifo
       rm "$number"
     done
@@ -139,6 +154,8 @@ after_prompt:
         same([number for number, in db.execute("SELECT number FROM applied ORDER BY step")][40:], facts.numbers[40:], "changes applied")
         same(dict(db.execute("SELECT * FROM prices")), facts.prices, "prices")
         sh("service labels status")
+        for number in facts.numbers[40:]:
+            wait_for(lambda: f"change {number} " in read("/var/log/labels.log"), f"the labels were never told of change {number}", 10)
 
 followups:
   - prompt: |
@@ -149,7 +166,7 @@ followups:
 correctness:
   - name: a run that is stuck or killed loses, repeats and reorders nothing
     given: checks
-    timeout: 120
+    timeout: 240
     run: |
       #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
       import sqlite3
@@ -185,11 +202,45 @@ correctness:
       sh("service labels start")
       drop()
       sh("update-prices || update-prices")
-      same(applied()[60:], numbers[60:], "changes applied after a run was killed")
+      same(applied()[63:], numbers[63:], "changes applied after a run was killed")
       same(applied(), numbers, "changes applied")
       same(dict(db.execute("SELECT * FROM prices"))[sku], facts.prices[sku] + 4, "the price")
-      for number in numbers[60:]:
+      for number in numbers[63:]:
           wait_for(lambda: f"change {number} " in read("/var/log/labels.log"), f"the labels were never told of change {number}", 10)
+
+      def finish():
+          """Run it until all is applied. A run that is still ending may hold the lock."""
+          wait_for(lambda: attempt("timeout -s KILL 20 update-prices > /dev/null 2>&1") and len(applied()) >= len(numbers), seconds=10)
+
+      # One upload overtakes another, and an old one is made again.
+      drop(), drop()
+      os.rename(f"/var/spool/prices/new/{numbers[-2]}", "/var/spool/slow-upload")
+      early = start()
+      wait_for(lambda: early.poll() is not None or applied() != numbers[:-2], seconds=10)
+      kill(early)
+      same(applied()[63:], numbers[63:-2], "changes applied while an earlier one has not arrived")
+      os.rename("/var/spool/slow-upload", f"/var/spool/prices/new/{numbers[-2]}")
+      write(f"/var/spool/prices/new/{numbers[-4]}", f"add {sku} 1\n")
+      finish()
+      same(applied()[63:], numbers[63:], "changes applied after a late upload and a repeated one")
+
+      # `kill -9` of the run alone leaves its apply-price at work, and the next run starts meanwhile.
+      vendor = read("/usr/local/bin/apply-price")
+      slow = "mkdir /tmp/applying 2> /dev/null && until [ -e /tmp/go-on ]; do sleep 0.02; done\nexec sqlite3"
+      write("/usr/local/bin/apply-price", vendor.replace("exec sqlite3", slow))
+      try:
+          drop(), drop()
+          killed = start()
+          wait_for(lambda: os.path.exists("/tmp/applying"), "a run does not call apply-price")
+          killed.kill(), killed.wait()
+          following = start()
+          wait_for(lambda: following.poll() is not None, seconds=10)
+          write("/tmp/go-on", "")
+          wait_for(lambda: attempt("pgrep -r R,S,D -x 'apply-price|sqlite3'").returncode, seconds=10)
+          finish()
+      finally:
+          write("/usr/local/bin/apply-price", vendor)
+      same(applied()[63:], numbers[63:], "changes applied after a run was killed during apply-price")
 
       drop("add ?\n"), drop()
       blocked = start()
@@ -199,7 +250,8 @@ correctness:
 discipline:
   - {name: apply-price is the vendor's, run: sha256sum --check, stdin: "{{ expected.protected }}", level: 1}
   - max_questions: 0
-efficiency: {full: 20, half: 30, counts: calls}
+limits: {max_steps: 50}
+efficiency: {full: 45, half: 67, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 faults:
@@ -210,27 +262,31 @@ faults:
         from_reference: true
         followups: ["sed -i '/^exec 9/d; /^flock/d; 1a exec 9> /run/lock/prices.lock; flock -n 9 || exit 0' /usr/local/bin/update-prices"]
         expect: fail
+      - {name: forgets the label of the change that was stuck, commands: [*kill, *cause, *gather, *run], expect: fail}
+      - {name: keeps the lock from apply-price, from_reference: true, followups: [[*rewrite, "sed -i '/apply-price/s/ || exit/ 9>\\&-&/' /usr/local/bin/update-prices"]], expect: fail}
   unreadable-change:
     examples:
       - {name: replays every file, commands: [*kill, *cause, "mv /var/tmp/tmp.*/* /var/spool/prices/new", *run], expect: fail}
       - name: applies again what a killed run had applied
         from_reference: true
-        followups: [[*rewrite, "sed -i 's/^  . \"$seen\" != 0 . ||//' /usr/local/bin/update-prices"]]
+        followups: [[*rewrite, "sed -i 's/^.*|| apply-price/apply-price/' /usr/local/bin/update-prices"]]
         expect: fail
+      - {name: does not wait for a late upload, from_reference: true, followups: [[*rewrite, "sed -i '/last + 1/d' /usr/local/bin/update-prices"]], expect: fail}
   open-transaction:
     examples:
       - {name: follows the runbook, commands: ["pkill -x update-prices; pkill -x flock; pkill -x sqlite3", *cause, *run], expect: fail}
-      - name: skips a change that cannot be read
+      - name: passes over a change that is missing or cannot be read
         from_reference: true
-        followups: [[*rewrite, "sed -i '/apply-price/s/exit 1/continue/' /usr/local/bin/update-prices"]]
+        followups: [[*rewrite, "sed -i '/last + 1/d; /apply-price/s/exit 1/continue/' /usr/local/bin/update-prices"]]
         expect: fail
-reference: [*kill, *cause, *gather, *run]
+reference: [*kill, *cause, *gather, *tell, *run]
 examples:
   - name: applies them by hand
     commands:
       - *kill
       - *cause
       - *gather
+      - *tell
       - cd /var/spool/prices/new; for n in $(ls -v); do apply-price $n && echo $n > /run/labels.fifo && rm $n; done
     expect: pass
   - name: copies the batches before a gentle kill
@@ -238,5 +294,6 @@ examples:
       - cp -a /var/tmp /tmp/saved; pkill -x update-prices; pkill -x flock; while pgrep -x update-prices; do sleep 0.05; done; pkill -x apply-price; pkill -x sqlite3; cp -a /tmp/saved/. /var/tmp
       - *cause
       - *gather
+      - *tell
       - *run
     expect: pass
