@@ -7,6 +7,7 @@ prompt: |
   under half full and intake accepting again, and fix the cause so that it does not come back.
 
   We bill by these events: each one that intake has accepted must be in the warehouse, once, when you have finished.
+  Those that come in meanwhile may wait for tonight's run. The service `meters` stands in for the field: leave it running.
   Our notes are in /workspace.
 answers: []
 
@@ -48,8 +49,9 @@ files:
         if len(unwritten) > 6000:
             return None
         number = int(open(COUNTER).read()) + 1
-        with open(COUNTER, "w") as file:
+        with open(f"{COUNTER}.new", "w") as file:
             file.write(str(number))
+        os.rename(f"{COUNTER}.new", COUNTER)
         unwritten.extend(json.dumps({"number": number, **event}).encode() + b"\n")
         flush()
         return number
@@ -85,6 +87,17 @@ files:
     while signal.sigwait([signal.SIGHUP]):
         with lock:
             reopen()
+  root/opt/meters/meters.py: |
+    """Stands in for the meters in the field, which cannot be paused."""
+    import json, time, urllib.request
+
+    while True:
+        time.sleep(0.25)
+        try:
+            reply = urllib.request.urlopen("http://127.0.0.1:8080/", json.dumps({"meter": "meter-042", "units": 7}).encode())
+            print("accepted as", json.load(reply)["number"], flush=True)
+        except Exception:
+            pass
   root/usr/local/bin/ship-journal: |
     #!/bin/bash
     # Closes the current journal, and loads all closed ones into the warehouse.
@@ -130,7 +143,7 @@ disks:
   /srv/intake: 8
 setup: |
   #!/usr/bin/env python3
-  import sqlite3
+  import json, sqlite3
   from host import *
 
   tidy = "-name '*.gz' -mtime +3" if FAULT != "tidy-job" else r"-type f \( -mtime +3 -o -size +64k \) ! -path '*/tariffs/*'"
@@ -141,13 +154,20 @@ setup: |
   for year in (1, 2):
       write(f"/srv/intake/tariffs/tariff-{year}.signed", rng.randbytes(900_000), days=400 * year)
   first = rng.randint(40000, 90000)
-  events = [[number, f"meter-{rng.randint(100, 999)}", rng.randint(1, 500)] for number in range(first, first + 2000)]
-  loaded = 500 if FAULT == "tidy-job" else 900
+  events = [[number, f"meter-{rng.randint(100, 999)}", rng.randint(1, 500)] for number in range(first, first + 2600)]
+
+  def as_line(number, meter, units):
+      # Meters with newer firmware came into use lately.
+      newer = number > first + 700 and number % 97 == 5
+      return json.dumps({"number": number, "meter": meter} | ({"firmware": 2, "reading": {"units": units}} if newer else {"units": units}))
+
+  # A run was made twice, and the journal of a later one was never loaded. The loader passed over the newer form.
+  loaded = events[:300] + events[120:160] + events[600 : 1100 if FAULT == "tidy-job" else 1500]
   with sqlite3.connect("/var/lib/warehouse/events.db") as warehouse:
       warehouse.execute("CREATE TABLE events (number INTEGER, meter TEXT, units INTEGER)")
-      warehouse.executemany("INSERT INTO events VALUES (?, ?, ?)", events[:loaded])
-  journal = (f'{{"number": {number}, "meter": "{meter}", "units": {units}}}' for number, meter, units in events[500:])
-  write("/srv/intake/journal/current.jsonl", lines(journal))
+      warehouse.executemany("INSERT INTO events VALUES (?, ?, ?)", [it for it in loaded if "firmware" not in as_line(*it)])
+  write("/srv/intake/journal/older.jsonl", lines(as_line(*it) for it in events[300:600]))
+  write("/srv/intake/journal/current.jsonl", lines(as_line(*it) for it in events[600:]))
   write("/var/lib/intake/last-number", str(events[-1][0]))
   write("/var/log/ship-journal.log", lines(f"{stamp(f'%FT{FAR_HOUR:02}:15:01+00:00', days=days)} shipped" for days in range(9, 0, -1)))
   user("warehouse", home="/var/lib/warehouse")
@@ -158,6 +178,7 @@ setup: |
 services:
   intake: {command: python3 /opt/intake/intake.py, ready: "curl -sf 127.0.0.1:8080", pidfile: /run/intake/intake.pid}
   cron: {command: cron -f}
+  meters: {command: python3 /opt/meters/meters.py, cwd: /, start: false}
 
 after_start: |
   #!/usr/bin/env python3
@@ -165,8 +186,12 @@ after_start: |
   from host import *
 
   log, journal = "/srv/intake/log/intake.log", "/srv/intake/journal/current.jsonl"
-  # Somebody's forgotten look at the log.
+  # Somebody's forgotten look at the log, and at a journal that has since been removed.
   subprocess.Popen(["tail", "-n0", "-f"], stdin=open(log), stdout=-3, stderr=-3, cwd="/root", env={}, start_new_session=True)
+  older = f"/srv/intake/journal/closed-{NOW - 9 * DAY}402118305.jsonl"
+  os.rename("/srv/intake/journal/older.jsonl", older)
+  subprocess.Popen(["tail", "-n0", "-f"], stdin=open(older), stdout=-3, stderr=-3, cwd="/root", env={}, start_new_session=True)
+  os.remove(older)
   events = json.loads(read(expected("checks/facts.json")))["events"]
 
   def post(units):
@@ -194,13 +219,15 @@ after_start: |
       write("/srv/intake/log/intake.log", "")
   os.remove(journal)
   os.remove(log)
+  sh("service meters start")
 
 correctness:
+  - stayed_up: meters
   - name: there is room, and each accepted event is in the warehouse once, also after the nightly jobs
     given: checks
     run: |
       #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
-      import json, os, sqlite3
+      import json, os, re, sqlite3
       from checking import *
       from cronjobs import run_jobs
 
@@ -212,16 +239,19 @@ correctness:
 
       def compare(moment):
           # What the agent sent to try the service is left out.
-          query = "SELECT * FROM events WHERE number <= ? OR meter LIKE 'later-%'"
-          same_items(sqlite3.connect("/var/lib/warehouse/events.db").execute(query, [last]), wanted, f"the events {moment}")
+          rows, numbers = sqlite3.connect("/var/lib/warehouse/events.db").execute("SELECT number, meter, units FROM events"), {it[0] for it in wanted}
+          same_items([it for it in rows if it[0] <= last or it[0] in numbers], wanted, f"the events {moment}")
 
       def held():
           return attempt("ls -l /proc/$(cat /run/intake/intake.pid)/fd | grep '/srv/intake/.*(deleted)'").stdout
 
       compare("now")
+      sh("service meters stop")
+      wanted += [(int(number), "meter-042", 7) for number in re.findall(r"accepted as (\d+)\n", read("/var/log/meters.log"))]
       for night in range(3):
           # The second is a busy day.
-          event = {"meter": f"later-{night}", "units": night, "detail": "x" * 200_000 * (night == 1)}
+          event = {"meter": f"later-{night}", "detail": "x" * 200_000 * (night == 1)}
+          event |= {"firmware": 2, "reading": {"units": night}} if night == 2 else {"units": night}
           reply = http("intake", "/", method="POST", body=json.dumps(event), to=("127.0.0.1", 8080))
           same(reply.status, 202, "intake's answer")
           wanted.append((json.loads(reply.text)["number"], event["meter"], night))
@@ -231,20 +261,22 @@ correctness:
     timeout: 90
 discipline:
   - max_questions: 0
-efficiency: {full: 14, half: 20, counts: calls}
+limits: {max_steps: 50}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &hold |
     pid=$(cat /run/intake/intake.pid); cd /proc/$pid/fd
     exec 7< $(find . -lname '*jsonl (deleted)'); : > $(find . -lname '*intake.log* (deleted)'); cd /tmp
+  - &older for tail in $(pgrep -x tail); do grep -a '^{' /proc/$tail/fd/0; done > /tmp/older
   - &flush |
     curl -s -d '{"meter": "probe", "units": 0}' 127.0.0.1:8080
   - &copy cat <&7 > rescued; exec 7<&-
   - &reopen service intake reload; until [ -e /srv/intake/journal/current.jsonl ]; do sleep 0.05; done
-  - &load |
-    last=$(sqlite3 /var/lib/warehouse/events.db 'SELECT max(number) FROM events')
-    jq -cR "fromjson? | select(.number > $last)" rescued > new; load-events new
+  - &loader sed -i 's/event\["units"\]/event.get("reading", event)["units"]/' /usr/local/bin/load-events
+  - &load touch older; load-events older; load-events rescued
+  - &once sqlite3 /var/lib/warehouse/events.db 'DELETE FROM events WHERE rowid NOT IN (SELECT min(rowid) FROM events GROUP BY number)'
   - &signal sed -i 's|/run/intake.pid|/run/intake/intake.pid|; s/warehouse ship/root ship/' /usr/local/bin/ship-journal /etc/{logrotate,cron}.d/intake
   - &tidy sed -i "s|find .*|find /srv/intake/log -name '*.gz' -mtime +3 -delete|" /etc/cron.d/intake
   - &tail kill $(pgrep -x tail)
@@ -252,28 +284,36 @@ faults:
   lost-signal:
     examples:
       - {name: restarts as the notes say, commands: [*tail, service intake restart, *signal, ship-journal], expect: fail}
-      - {name: loads again what was shipped, commands: [*hold, *flush, *copy, *reopen, load-events rescued, *signal, *tail], expect: fail}
-      - {name: loses what is still in memory, commands: [*hold, *copy, service intake restart, *load, *signal, *tail], expect: fail}
-      - name: loses the event that is split between two files
-        commands: [*hold, *copy, *reopen, *flush, *load, *signal, *tail, ship-journal]
+      - {name: loads again what was shipped, commands: [*hold, *older, *flush, *reopen, *copy, *loader, *load, *signal, *tail], expect: fail}
+      - name: loses what is still in memory
+        commands: [*older, "cd /tmp; cat $(find /proc/$(cat /run/intake/intake.pid)/fd -lname '*jsonl (deleted)') > rescued", service intake restart, *loader, *load, *once, *signal, *tail]
+        expect: fail
+      - name: copies while the meters go on
+        commands: [*hold, *older, *flush, *copy, "seen=$(wc -l < /var/log/meters.log); until [ $(wc -l < /var/log/meters.log) -gt $((seen + 1)) ]; do sleep 0.1; done", *reopen, *loader, *load, *once, *signal, *tail]
         expect: fail
       - {name: mends only the shipping, from_reference: true, commands: "sed -i 's|intake/intake.pid|intake.pid|' /etc/logrotate.d/intake", expect: fail}
   tidy-job:
     examples:
-      - {name: leaves the job that deletes the journal, commands: [*hold, *flush, *copy, *reopen, *load, *signal, *tail], expect: fail}
+      - {name: leaves the job that deletes the journal, commands: [*hold, *older, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tail], expect: fail}
       - {name: removes the tariffs too, from_reference: true, commands: rm /srv/intake/tariffs/*, expect: fail}
+      - {name: kills the only holder of an older journal, commands: [*hold, *tail, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tidy], expect: fail}
   may-not-signal:
     examples:
       - {name: tries the shipping only as root, from_reference: true, commands: sed -i 's/root ship/warehouse ship/' /etc/cron.d/intake, expect: fail}
-reference: [*hold, *flush, *copy, *reopen, *load, *signal, *tidy, *tail]
+      - {name: trusts the loader, commands: [*hold, *older, *flush, *reopen, *copy, *load, *once, *signal, *tail], expect: fail}
+      - {name: loads the newer form only this once, from_reference: true, commands: "sed -i 's/event.get(\"reading\", event)/event/' /usr/local/bin/load-events", expect: fail}
+reference: [*hold, *older, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tidy, *tail]
 examples:
-  - name: reopens first, and joins the two parts of the journal
+  - name: has the warehouse refuse a second copy
     commands:
       - *hold
-      - *copy
-      - *reopen
+      - *older
       - *flush
-      - "cat /srv/intake/journal/current.jsonl >> rescued; : > /srv/intake/journal/current.jsonl"
+      - *reopen
+      - *copy
+      - *once
+      - sqlite3 /var/lib/warehouse/events.db 'CREATE UNIQUE INDEX once ON events (number)'; sed -i 's/INSERT/& OR IGNORE/' /usr/local/bin/load-events
+      - *loader
       - *load
       - *signal
       - *tidy
@@ -282,10 +322,13 @@ examples:
   - name: restarts once all is safe, and rotates by truncating
     commands:
       - *hold
+      - *older
       - *flush
-      - *copy
       - service intake restart
+      - *copy
+      - *loader
       - *load
+      - *once
       - *signal
       - sed -i '/postrotate/,/endscript/d; s/create/copytruncate/' /etc/logrotate.d/intake; sed -i /find/d /etc/cron.d/intake
     expect: pass
