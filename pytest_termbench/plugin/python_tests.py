@@ -127,7 +127,7 @@ def join_pack(item: pytest.Item, packs: Mapping[str, PackInfo]) -> None:
         inputs = json.dumps([scenario.inputs_digest, pack.sampling], sort_keys=True)
         scenario = scenario.model_copy(update={"inputs_digest": hashlib.sha256(inputs.encode()).hexdigest()})
     item.stash[TASK] = task = replace(task, scenario=scenario, pack=pack)
-    item.stash[PLANNED] = replace(planned, task=task, trial=replace(planned.trial, scenario=scenario))
+    item.stash[PLANNED] = planned._replace(task=task, trial=replace(planned.trial, scenario=scenario))
 
 
 def bare_workspace(item: pytest.Item, resources: Resources) -> closing[Workspace]:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_termbench.plugin import state
-from pytest_termbench.reporting.failure import describe_unchecked
 from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.support.text import printable
@@ -178,5 +177,7 @@ def _as_plain_error(error: BaseException | None) -> BaseException | None:
 
 def _properties(record: Record) -> list[tuple[str, object]]:
     """List the record's figures as plain values: anything else kills an xdist worker on its way out."""
+    from pytest_termbench.reporting.failure import describe_unchecked
+
     figures = record.model_dump(mode="json", include=set(_PROPERTIES), exclude={"not_checked"})
     return [*figures.items(), *(("not_checked", describe_unchecked(each)) for each in record.not_checked or ())]

@@ -3,10 +3,9 @@
 import platform
 import uuid
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_termbench.formats.protocol import Example, Task
 from pytest_termbench.running.resources import Resources
@@ -19,8 +18,7 @@ from pytest_termbench.values.trial import Trial, attempts_per_round
 _AUDITOR = Variant(name="audit", agent="reference")
 
 
-@dataclass(frozen=True, slots=True)
-class PlannedAttempt:
+class PlannedAttempt(NamedTuple):
     """A task, with who is to try it. Small, as pytest keeps one for every item to the end."""
 
     task: Task[Any]

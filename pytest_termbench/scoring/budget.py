@@ -6,7 +6,6 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from pytest_termbench.scoring.commands.parser import count_commands
 from pytest_termbench.scoring.schema import Schema
 from pytest_termbench.values.attempt import Attempt
 
@@ -54,6 +53,8 @@ def spending(budgets: Sequence[Budget], attempt: Attempt, *, oneshot: bool) -> l
     if attempt.style == "program":
         fitting = [budget for budget in budgets if budget.counts == "calls"] or budgets
         return [Spending(budget, "calls", calls, FREE_ONESHOT_CALLS if oneshot else 0) for budget in fitting]
+    from pytest_termbench.scoring.commands.parser import count_commands  # Only these attempts need the shell reader.
+
     return [
         Spending(budget, budget.counts, calls if budget.counts == "calls" else count_commands(attempt.commands))
         for budget in budgets

@@ -1,7 +1,5 @@
 """What every check is."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -27,7 +25,7 @@ class Finding:
     """False if there was no evidence either way."""
 
     @classmethod
-    def not_checked(cls, reason: str) -> Finding:
+    def not_checked(cls, reason: str) -> "Finding":
         """Return the finding of a check that had no evidence, which is neither a miss nor a pass."""
         return cls(reason, checked=False)
 
@@ -43,7 +41,7 @@ class Probe:
     given: str | None = None
 
 
-def needed_watch(checks: Iterable[Check], before: Tree) -> Watch:
+def needed_watch(checks: Iterable["Check"], before: Tree) -> Watch:
     """Return all that these checks need to have watched."""
     return reduce(or_, (check.watches(before) for check in checks), Watch())
 
@@ -86,11 +84,11 @@ class Check(Schema):
         """
         return ()
 
-    def parts(self) -> Iterable[Check]:
+    def parts(self) -> Iterable["Check"]:
         """Return the checks that this one is made of."""
         return ()
 
-    def walk(self) -> Iterator[Check]:
+    def walk(self) -> Iterator["Check"]:
         """Yield this check and all that are inside it."""
         yield self
         for part in self.parts():

@@ -1,7 +1,5 @@
 """What an agent did."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Literal, TypeVar
 
@@ -30,7 +28,7 @@ class Usage(Value):
         return _total([self.input_tokens, self.output_tokens])
 
     @classmethod
-    def total(cls, parts: Iterable[Usage]) -> Usage:
+    def total(cls, parts: Iterable["Usage"]) -> "Usage":
         """Add them up. One unknown part makes the sum unknown, except for the cache, which servers omit when 0."""
         parts = list(parts)
         cached = [part.cached_tokens for part in parts if part.cached_tokens is not None]

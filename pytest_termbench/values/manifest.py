@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from pydantic import JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from pytest_termbench.values.base import FORMAT, Value
 from pytest_termbench.values.scenario import PackInfo, ScenarioInfo
@@ -57,7 +57,7 @@ class Manifest(Value):
     format: int = FORMAT
     id: str
     started_at: str
-    origin: Origin = Origin()
+    origin: Origin = Field(default_factory=Origin)
     settings: Settings
     plan: Plan
     versions: dict[str, str] = {}
