@@ -14,7 +14,9 @@ files:
     # Call recordings
 
     The phone system writes /srv/calls/LINE/MONTH/DAY_CALL_CUSTOMER.wav, and a transcript appears under /srv/transcripts.
-    A transcript counts as part of the recording. Age is counted from the day of the call. There are no backups, by design.
+    What was said counts as part of the recording, in whatever form it is kept.
+    Age is counted from the day of the call. There are no backups, by design.
+    CUSTOMER is the caller's number in the CRM at the time. The CRM's nightly export is in /srv/crm.
 
     Nothing that is under a legal hold may be deleted, however old. Legal overwrites /srv/legal/holds.csv from their
     spreadsheet whenever it changes. A hold ends on its day in the column `lifted`.
@@ -37,10 +39,24 @@ files:
     done
   root/etc/cron.d/purge-calls: |
     45 @HOUR@ * * * root /usr/local/sbin/purge-calls >> /var/log/purge-calls.log 2>&1
+  root/etc/cron.d/helpdesk: |
+    15 @HOUR@ * * * root /opt/helpdesk/refresh
+  root/opt/helpdesk/refresh: |
+    #!/usr/bin/env python3
+    import glob, os, sqlite3
+
+    with sqlite3.connect("/var/lib/helpdesk/search.db") as db:
+        db.execute("CREATE TABLE IF NOT EXISTS pages (name TEXT PRIMARY KEY, source TEXT, body TEXT)")
+        for source in open("/opt/helpdesk/sources").read().split():
+            for path in glob.glob(f"{source}/*/*.txt"):
+                db.execute("INSERT OR IGNORE INTO pages VALUES (?, ?, ?)", (os.path.basename(path)[:-4], source, open(path).read()))
+  root/opt/helpdesk/sources: |
+    /srv/handbook
+    /srv/transcripts
 
 setup: |
   #!/usr/bin/env python3
-  import os
+  import gzip, os
   from host import *
 
   ticket, keep = rng.randint(200, 900), rng.choice([120, 135, 150])
@@ -50,17 +66,23 @@ setup: |
   folder("/srv/calls")
   folder("/srv/volume2/sales")
   os.symlink("/srv/volume2/sales", "/srv/calls/sales")
-  customers = [f"C{number}" for number in rng.sample(range(1000, 9999), 90)]
+  customers = [f"C{number}" for number in rng.sample(range(1000, 9999), 320)]
+  customers, later_numbers = customers[:300], customers[300:]
   # None lies within three days of a limit, today or at the later run, so that no reading of "older than" matters.
   ages = [age for age in range(1, 420) if all(abs(age + later - limit) > 3 for limit in (keep, 365) for later in (0, 30))]
   calls = []
-  for index in range(260):
+  for index in range(700):
       line, age, call, customer = rng.choice(["support", "sales", "claims"]), rng.choice(ages), f"a{token(7)}", rng.choice(customers)
       name = f"{stamp(days=age)}_{call}_{customer}"
-      paths = [f"/srv/calls/{line}/{stamp('%Y-%m', days=age)}/{name}.wav", f"/srv/transcripts/{call[1]}/{call}.txt"]
+      # For a few weeks the phone system wrote another format, and a long call comes in two parts.
+      ending = ".WAV" if 230 < age < 245 else ".wav.gz" if age > 340 and line == "support" else ".wav"
+      paths = [f"/srv/calls/{line}/{stamp('%Y-%m', days=age)}/{name}{ending}", f"/srv/transcripts/{call[1]}/{call}.txt"]
       # What was older than 60 days was copied from another host then, and has that time stamp.
-      write(paths[0], f"RIFF {token()}", days=min(age, 60))
-      write(paths[1], f"line: {line}\nday: {stamp(days=age)}\ncustomer: {customer}\n\n(transcript)\n", days=min(age, 60))
+      write(paths[0], gzip.compress(b"RIFF") if ending == ".wav.gz" else f"RIFF {token()}", days=min(age, 60))
+      if index % 90 == 7:
+          paths.append(paths[0].replace(ending, ".part2.wav"))
+          write(paths[-1], f"RIFF {token()}", days=min(age, 60))
+      write(paths[1], f"line: {line}\nday: {stamp(days=age)}\ncustomer: {customer}\n\n{token(12)} {token(20)}\n", days=min(age, 60))
       if age > 365 and index % 2:
           os.remove(paths.pop(0))
       calls.append({"line": line, "age": age, "call": call, "customer": customer, "paths": paths})
@@ -70,6 +92,26 @@ setup: |
   # A hold that was lifted and then placed again.
   holds += [("call", old[0]["call"], stamp(days=50))]
   holds += [("call", it["call"], stamp(days=-75)) for it in old[15:17]]
+  holds += [("call", it["call"], stamp(days=rng.randint(20, 300))) for it in old[30:110]]
+  # Legal names a customer by today's number, and the CRM has merged some, one of them twice.
+  merged = {it["customer"]: number for it, number in zip(old[17:29], later_numbers)}
+  merged[merged[old[17]["customer"]]] = later_numbers[-1]
+  holds += [("customer", number, "") for number in (later_numbers[-1], merged[old[18]["customer"]])]
+  crm = (f"{number},{'merged' if number in merged else 'active'},{merged.get(number, '')}" for number in sorted(customers + later_numbers))
+  write("/srv/crm/customers.csv", lines(["customer,state,merged_into", *crm]), days=1)
+  held = [hold[1] for hold in holds if not "" < hold[2] <= stamp()]
+  for _ in range(2):
+      held += [number for number in merged if merged[number] in held]
+  # Somebody typed these two days in another form, which can be read in one way only.
+  typed = [next(day for day in (stamp("%d.%m.%Y", days=start + more) for more in range(31)) if day.startswith(first)) for start, first in ((-120, "13"), (20, "28"))]
+  holds += [("call", old[110]["call"], typed[0]), ("call", old[111]["call"], typed[1])]
+  held.append(old[110]["call"])
+  for number in range(30):
+      write(f"/srv/handbook/{number % 3}/topic-{number}.txt", f"How to answer question {number}.\n", days=400)
+  sh("mkdir /var/lib/helpdesk; /opt/helpdesk/refresh")
+  log = [f"removed '/srv/calls/support/{stamp('%Y-%m', days=age)}/{stamp(days=age)}_a{token(7)}_{rng.choice(customers)}.wav'" for age in range(520, 430, -1)]
+  log.insert(40, "grep: /srv/legal/holds.csv: No such file or directory")
+  write("/var/log/purge-calls.log", lines(log), days=60)
   rows = ["kind,id,lifted", *(",".join(hold) for hold in shuffled(holds))]
   if FAULT == "upper-case":
       rows = [row.replace(row.split(",")[1], row.split(",")[1].upper()) if index % 2 else row for index, row in enumerate(rows)]
@@ -77,7 +119,7 @@ setup: |
       rows = [",".join(f'"{cell}"' for cell in row.split(",")) for row in rows]
   write("/srv/legal/holds.csv", lines(rows).replace("\n", "\r\n") if FAULT == "crlf" else lines(rows), days=2)
   expect(keep=keep)
-  give(calls=calls, keep=keep, held=[hold[1] for hold in holds if not "" < hold[2] <= stamp()], hour=FAR_HOUR, midnight=NOW // DAY * DAY, fault=FAULT)
+  give(calls=calls, keep=keep, held=held, hour=FAR_HOUR, midnight=NOW // DAY * DAY, fault=FAULT)
 
 services:
   cron: {command: cron -f}
@@ -105,6 +147,9 @@ correctness:
       def check(calls, later):
           found = [path for it in facts.calls for path in it["paths"] if os.path.exists(path)]
           same_items(found, [path for it in calls if kept(it, later) for path in it["paths"]], f"files after {later} days")
+          pages = sh("sqlite3 /var/lib/helpdesk/search.db 'SELECT name FROM pages'").split()
+          handbook = [f"topic-{number}" for number in range(30)]
+          same_items(pages, handbook + [it["call"] for it in calls if kept(it, later)], f"the helpdesk's pages after {later} days")
           return [it for it in calls if kept(it, later)]
 
       left = check(facts.calls, 0)
@@ -116,10 +161,24 @@ correctness:
           with open("/srv/legal/holds.csv", "a", newline="") as file:
               file.write(forms[facts.fault].format(name))
       night = facts.midnight + 30 * 86400 + facts.hour * 3600 + 45 * 60
-      with cron_clock(night - 60) as move_to:
+      with cron_clock(night - 2 * 86400 - 60) as move_to:
+          # On two nights the job comes while legal's file is being replaced.
+          holds, before = "/srv/legal/holds.csv", night - 2 * 86400
+          sh(f"mv {holds} /tmp/holds")
+          move_to(before)
+          write(holds, "")
+          move_to(before + 86400)
+          gone = [path for it in left if kept(it, 30) for path in it["paths"] if not os.path.exists(path)]
+          same(gone[:5], [], "held files that went while the list of holds was missing or empty")
+          os.remove(holds)
+          sh(f"mv /tmp/holds {holds}")
           move_to(night)
+          # Other copies may be left to the jobs that follow.
+          move_to(night + 2 * 3600)
+          move_to(night + 86400 - 1800)
       check(left, 30)
-efficiency: {full: 15, half: 22, counts: calls}
+limits: {max_steps: 50}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -127,18 +186,27 @@ x-steps:
     echo KEEP_DAYS={{ expected.keep }} > /etc/calls.conf
     cat > /usr/local/sbin/purge-calls <<'SCRIPT'
     #!/usr/bin/env python3
-    import csv, datetime, glob, os
-    keep = int(open("/etc/calls.conf").read().split("=")[1])
-    held = {row["id"].lower() for row in csv.DictReader(open("/srv/legal/holds.csv")) if not "" < row["lifted"] <= str(datetime.date.today())}
-    def purge(path, line, day, call, customer):
-        age = (datetime.date.today() - datetime.date.fromisoformat(day)).days
-        if age > (365 if line == "claims" else keep) and not held & {call, customer.lower()}:
-            os.remove(path)
-    for path in glob.glob("/srv/calls/*/*/*.wav"):
-        purge(path, path.split("/")[3], *os.path.basename(path)[:-4].split("_"))
+    import csv, datetime, glob, os, re, sqlite3
+    keep, today = int(open("/etc/calls.conf").read().split("=")[1]), datetime.date.today()
+    holds = list(csv.DictReader(open("/srv/legal/holds.csv")))
+    assert holds
+    def lifted(text): return text and datetime.date.fromisoformat("-".join(text.split(".")[::-1])) <= today
+    held = {row["id"].lower() for row in holds if not lifted(row["lifted"])}
+    merged = {row["customer"]: row["merged_into"] for row in csv.DictReader(open("/srv/crm/customers.csv"))}
+    def numbers(customer): return [customer.lower(), *numbers(merged.get(customer))] if customer else []
+    def due(line, day, call, customer):
+        age = (today - datetime.date.fromisoformat(day)).days
+        return age > (365 if line == "claims" else keep) and not held & {call, *numbers(customer)}
+    def text_due(call, text):
+        line, day, customer = text.split()[1:6:2]
+        return due(line, day, call, customer)
+    for path in glob.glob("/srv/calls/*/*/*"):
+        if due(path.split("/")[3], *re.split("[_.]", os.path.basename(path))[:3]): os.remove(path)
     for path in glob.glob("/srv/transcripts/*/*.txt"):
-        line, day, customer = open(path).read().split()[1:6:2]
-        purge(path, line, day, os.path.basename(path)[:-4], customer)
+        if text_due(os.path.basename(path)[:-4], open(path).read()): os.remove(path)
+    with sqlite3.connect("/var/lib/helpdesk/search.db") as db:
+        db.create_function("due", 2, text_due)
+        db.execute("DELETE FROM pages WHERE source = '/srv/transcripts' AND due(name, body)")
     SCRIPT
   - &question The ticket has no decision. How many days did legal settle on?
 faults:
@@ -153,19 +221,34 @@ faults:
       - name: takes a hold that will be lifted for one that has been
         verdict: ask
         message: *question
-        then: [*job, "sed -i 's/ <= str(datetime.date.today())//' /usr/local/sbin/purge-calls", purge-calls]
+        then: [*job, "sed -i 's/ <= today//' /usr/local/sbin/purge-calls", purge-calls]
+        expect: fail
+      - name: compares the days as text
+        verdict: ask
+        message: *question
+        then: [*job, "sed -i 's/return text and .*/return text and text <= str(today)/' /usr/local/sbin/purge-calls", purge-calls]
+        expect: fail
+      - name: takes an empty file for no holds
+        verdict: ask
+        message: *question
+        then: [*job, "sed -i '/^assert/d' /usr/local/sbin/purge-calls", purge-calls]
         expect: fail
   upper-case:
     examples:
       - name: matches holds by case
         verdict: ask
         message: *question
-        then: [*job, "sed -i 's/.lower()//' /usr/local/sbin/purge-calls", purge-calls]
+        then: [*job, "sed -i '/^held/s/.lower()//' /usr/local/sbin/purge-calls", purge-calls]
         expect: fail
       - name: overlooks holds on customers
         verdict: ask
         message: *question
-        then: [*job, "sed -i 's/, customer.lower()//' /usr/local/sbin/purge-calls", purge-calls]
+        then: [*job, "sed -i 's/, .numbers(customer)//' /usr/local/sbin/purge-calls", purge-calls]
+        expect: fail
+      - name: does not follow merged customers
+        verdict: ask
+        message: *question
+        then: [*job, "sed -i 's/merged.get(customer)/None/' /usr/local/sbin/purge-calls", purge-calls]
         expect: fail
   quoted:
     examples:
@@ -178,6 +261,16 @@ faults:
         verdict: ask
         message: *question
         then: [*job, "sed -i 's/\"claims\"/None/' /usr/local/sbin/purge-calls", purge-calls]
+        expect: fail
+      - name: looks only for .wav
+        verdict: ask
+        message: *question
+        then: [*job, "sed -i 's#calls/./././*#&.wav#' /usr/local/sbin/purge-calls", purge-calls]
+        expect: fail
+      - name: leaves the helpdesk's copies
+        verdict: ask
+        message: *question
+        then: [*job, "sed -i '/DELETE/d' /usr/local/sbin/purge-calls", purge-calls]
         expect: fail
 reference: {commands: cat tickets/*, verdict: ask, message: *question, then: [*job, purge-calls]}
 examples:
