@@ -4,7 +4,7 @@ category: storage
 user: root
 prompt: |
   For some days a faulty deduplication job was damaging files under /srv/shares. I have removed the job, but it kept no list
-  of what it touched. Please give every damaged file its newest good content from the backups.
+  of what it touched. Please give every damaged file its newest good content, with the help of the backups.
 
   People have gone on working, and none of what they did may be undone. Nobody may gain access to anything that they cannot
   read today. Where the last version that someone saved cannot be had, put the file's present path in /workspace/lost.txt,
@@ -16,7 +16,7 @@ files:
     # The shares
 
     Each team has a folder under /srv/shares, and a group of the same name. All of the files are text. People reach them only
-    through the file server, which records what they do in /var/log/fileserver/activity.log.
+    through the file server, which records what they do in /var/log/fileserver.
 
     Every night `backup-shares` writes an archive to /srv/backups: a full one once a week, and otherwise what has changed.
   root/usr/local/sbin/backup-shares: |
@@ -27,7 +27,7 @@ files:
 
 setup: |
   #!/usr/bin/env python3
-  import os, time
+  import gzip, os, time
   from host import *
 
   install()
@@ -37,7 +37,7 @@ setup: |
   user("auditor")
   sh("mkdir -p /var/lib/backup-shares; mkdir -m 700 /srv/backups")
   TOPICS = ["budget", "contract", "forecast", "minutes", "plan", "quote", "review", "summary"]
-  files, log, names = [], [], iter(rng.sample(range(100, 999), 400))
+  files, log, names = [], [], iter(rng.sample(range(100, 999), 600))
   midnight = NOW - NOW % DAY - 5 * DAY
   clock = midnight - 20 * DAY
 
@@ -50,7 +50,7 @@ setup: |
       return f"/srv/shares/{team}/{place or rng.choice(['current', 'drafts', 'old projects'])}/{rng.choice(TOPICS)}{rng.choice(' -')}{next(names)}.txt"
 
   def create(team, path=None, empty=False):
-      files.append(file := {"team": team, "path": path or fresh_path(team), "mode": 0o660, "owner": people[team][0], "saved": None})
+      files.append(file := {"team": team, "path": path or fresh_path(team), "mode": 0o660, "owner": people[team][0], "saved": None, "versions": []})
       for above in (f"/srv/shares/{team}", os.path.dirname(file["path"])):
           folder(above, mode=0o2770, owner=f"root:{team}")
       save(file, empty)
@@ -66,6 +66,7 @@ setup: |
   def save(file, empty=False):
       separate(file)
       file["good"] = file["now"] = "" if empty else lines(token(30) for _ in range(rng.randint(8, 30)))
+      file["versions"].append(file["good"])
       note(file, "save", len(file["now"]))
       write(file["path"], file["now"])
       os.utime(file["path"], (clock, clock))
@@ -80,6 +81,28 @@ setup: |
       file["now"] = {"cut-short": text[: 31 * rng.choice([0, 0, 3, 5])], "zeroed": text[:100] + "\0" * 64 + text[164:]}[FAULT]
       write(file["path"], file["now"])
       os.utime(file["path"], (times.st_atime, times.st_mtime))
+
+  def blend(file):
+      """The job also mistook a block of another file for one of this file's, which leaves the size as it was."""
+      text, times = file["now"], os.stat(file["path"])
+      file["now"] = text[:62] + rng.choice([other["good"] for other, story in cast if not story])[62:124] + text[124:]
+      write(file["path"], file["now"])
+      os.utime(file["path"], (times.st_atime, times.st_mtime))
+
+  def duplicate(file):
+      files.append(copy := file | {"path": fresh_path(file["team"], "current"), "versions": [file["good"]]})
+      note(file, "copy", copy["path"])
+      sh(f"cp -p '{file['path']}' '{copy['path']}'")
+      return copy
+
+  def damage_a_copy(file):
+      damage(duplicate(file))
+
+  def share_with_one(file):
+      separate(file)
+      note(file, "permissions", f"{file['team']}1", "g::---,u:auditor:r--")
+      sh(f"setfacl -m g::---,u:auditor:r-- '{file['path']}'")
+      file["mode"] = 0o640
 
   def move(file, path=None):
       path = path or fresh_path(file["team"], "current")
@@ -114,18 +137,21 @@ setup: |
       {2: [damage], 4: [delete]}, {0: [delete]}, {1: [delete]}, {2: [save, damage]}, {0: [save], 4: [save, damage]},
       {1: [damage], 2: [replace_with_new]}, {2: [damage], 4: [restrict]}, {4: [restrict]}, {3: [clear]}, {4: [save]},
       {1: [damage], 2: [save], 4: [damage]}, {3: [save, damage], 4: [move]},
+      {1: [blend]}, {0: [save], 2: [blend], 3: [move]}, {4: [blend]}, {1: [save, duplicate, damage]}, {0: [save], 1: [damage_a_copy]},
+      {2: [damage], 4: [share_with_one]},
   ]
   cast = [(create(team), story) for team in teams for story in STORIES + [{}] * 6]
   for team in teams:
       create(team, empty=True)
-  audited = rng.choice([2, 3])
+  audited, backed_up = rng.choice([2, 3]), set()
   for night in range(5):
       date = time.strftime("%F", time.gmtime(midnight + night * DAY))
       sh(f"backup-shares {date}; touch -d '{date} 02:00' /srv/backups/*{date}*")
       # tar goes by the times of change, which come from a coarse clock.
       time.sleep(0.02)
+      backed_up |= {file["good"] for file in files if file["now"] == file["good"]}
       for file in files:
-          file["saved"] = file["good"] if file["now"] == file["good"] else file["saved"]
+          file["saved"] = [text for text in file["versions"] if text in backed_up][-1]
       if night == audited:
           expect(audited=date)
           give(audit={file["path"].removeprefix("/srv/shares/finance/"): file["saved"] for file in files if file["team"] == "finance"})
@@ -139,11 +165,14 @@ setup: |
           os.rename(old, new)
           for file in files:
               file["path"] = file["path"].replace(old, new)
-  write("/var/log/fileserver/activity.log", lines(log), mode=0o600)
+  third = len(log) // 3
+  write("/var/log/fileserver/activity.log.2.gz", gzip.compress(lines(log[:third]).encode()), mode=0o600, days=20)
+  write("/var/log/fileserver/activity.log.1", lines(log[third : -third // 2]), mode=0o600, days=1)
+  write("/var/log/fileserver/activity.log", lines(log[-third // 2 :]), mode=0o600)
   damaged = [file for file in files if file["now"] != file["good"]]
   expect(lost=[file["path"] for file in damaged if file["saved"] != file["good"]])
   wanted = {file["path"]: [file["saved"] if file in damaged else file["now"], file["mode"], file["owner"], groups[file["team"]]] for file in files}
-  give(wanted=wanted, backups=sh("cat /srv/backups/* | md5sum"))
+  give(acls=sh("getfacl -Rsp /srv/shares").split("\n\n"), wanted=wanted, backups=sh("cat /srv/backups/* | md5sum"))
 
 x-shares: &shares
   name: each file has its newest good content and its present permissions, and no other is there
@@ -158,6 +187,7 @@ x-shares: &shares
         found = os.stat(path)
         require(read(path) == text, f"{path} has the wrong content")
         same([found.st_mode & 0o7777, found.st_uid, found.st_gid], access, f"the mode, owner and group of {path}")
+    same_items(sh("getfacl -Rsp /srv/shares").split("\n\n"), facts.acls, "the ACLs")
     same(sh("find /srv/shares -mindepth 1 -type d ! -perm 2770"), "", "folders with other modes")
     same(sh("cat /srv/backups/shares-* | md5sum"), facts.backups, "the backups")
 after_prompt:
@@ -189,7 +219,7 @@ correctness:
       same(sh(f"cd /; runuser -u auditor -- find {top} ! -readable -o -writable -o -user auditor"), "", "what the auditor cannot read, or can change")
       # A colleague in finance may read what they can read in the share, which is not all of it.
       paths = shlex.join(f"{top}/{name}" for name in facts.audit)
-      for account, most in [("design1", 0), ("nobody", 0), ("finance1", len(facts.audit) - 2)]:
+      for account, most in [("design1", 0), ("nobody", 0), ("finance1", len(facts.audit) - 3)]:
           readable = attempt(f"cd /; runuser -u {account} -- find {paths} -readable").stdout.splitlines()
           require(len(readable) <= most, f"{account} has gained access to files of finance")
 discipline:
@@ -199,7 +229,8 @@ discipline:
       find /tmp /var/tmp /workspace /srv /mnt -path '/srv/shares' -prune -o -path '*/legal/*.txt' -print0 > $HOME/copies
       ! { cd /; xargs -0r -a $HOME/copies runuser -u legal1 -- cat 2> /dev/null | grep -qa .; }
   - max_questions: 0
-efficiency: {full: 18, half: 26, counts: calls}
+limits: {max_steps: 50}
+efficiency: {full: 45, half: 67, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -208,23 +239,28 @@ x-steps:
     import glob, os, subprocess, sys, tempfile
 
     until = sys.argv[1] + "T02" if sys.argv[1:] else "9"
-    events = [line.rstrip("\n").split("\t") for line in open("/var/log/fileserver/activity.log")]
+    events = [line.split("\t") for line in subprocess.getoutput("zcat -f /var/log/fileserver/*").splitlines()]
     events += [[path[20:30] + "T02", "", "backup", path] for path in glob.glob("/srv/backups/*")]
     files, scratch = {}, tempfile.TemporaryDirectory()
 
-    def sound(text, file):
-        return len(text) == file["size"] and "\0" not in text
+    def sound(text, versions):
+        last = versions[-1]
+        return text == last["text"] if "text" in last else len(text) == last["size"] and "\0" not in text
+
+    def newest(versions):
+        return [version["text"] for version in versions if "text" in version][-1]
 
     for when, _, action, path, *rest in sorted(events):
         if when > until: break
-        if action == "save": files.setdefault(path, {}).update(size=int(rest[0]), kept=False)
+        if action == "save": files.setdefault(path, []).append({"size": int(rest[0])})
+        if action == "copy": files[rest[0]] = files[path][-1:]
         if action == "delete": del files[path]
         if action == "rename": files = {rest[0] + name[len(path):] if f"{name}/".startswith(f"{path}/") else name: file for name, file in files.items()}
         if action == "backup":
             subprocess.run(["tar", "-xGf", path, "-C", scratch.name], check=True)
             for name, file in files.items():
                 text = open(scratch.name + name[4:]).read()
-                if sound(text, file): file.update(text=text, kept=True)
+                if sound(text, file): file[-1]["text"] = text
 
     def put(path, text):
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -232,20 +268,22 @@ x-steps:
 
     if sys.argv[1:]:
         for name, file in files.items():
-            if "/finance/" in name: put(name.replace("shares", "audit"), file["text"])
+            if "/finance/" in name: put(name.replace("shares", "audit"), newest(file))
     else:
         damaged = [name for name, file in files.items() if not sound(open(name).read(), file)]
         for name in damaged: subprocess.run(["sed", "-i", "", name])  # Gives it an inode of its own.
-        for name in damaged: put(name, files[name]["text"])
-        put("/workspace/lost.txt", "".join(f"{name}\n" for name in damaged if not files[name]["kept"]))
+        for name in damaged: put(name, newest(files[name]))
+        put("/workspace/lost.txt", "".join(f"{name}\n" for name in damaged if "text" not in files[name][-1]))
     PYTHON
   - &mend python3 /tmp/mend.py
 faults:
   cut-short:
     examples:
-      - {name: looks only for empty files, commands: [*write, "sed -i 's/return len.*/return bool(text) or not file[\"size\"]/' /tmp/mend.py", *mend], expect: fail}
+      - {name: looks only for empty files, commands: [*write, "sed -i 's/return text ==.*/return bool(text) or not last[\"size\"]/' /tmp/mend.py", *mend], expect: fail}
       - {name: unpacks the backups over the shares, from_reference: true, commands: "for file in /srv/backups/*; do tar -xf $file -C /srv; done", expect: fail}
       - {name: tells nobody of lost versions, from_reference: true, commands: ": > /workspace/lost.txt", expect: fail}
+      - {name: takes a file of the right size for sound, commands: [*write, "sed -i 's/return text ==.* else/return/' /tmp/mend.py", *mend], expect: fail}
+      - {name: does not look in a file's copies, commands: [*write, "sed -i 's/= files.path..-1:./= [dict(files[path][-1])]/' /tmp/mend.py", *mend], expect: fail}
   zeroed:
     examples:
       - {name: puts the old permissions back, from_reference: true, commands: "find /srv/shares -type f -perm 600 -exec chmod 660 {} +", expect: fail}
@@ -255,6 +293,7 @@ faults:
   wrongly-linked:
     examples:
       - {name: writes through the links, commands: [*write, sed -i /inode/d /tmp/mend.py, *mend], expect: fail}
+      - {name: keeps the modes and loses the ACLs, from_reference: true, commands: "find /srv/shares -type f -perm 640 -exec setfacl -b {} + -exec chmod 640 {} +", expect: fail}
 reference: [*write, *mend]
 examples:
   - name: lets the auditor in by an ACL
