@@ -24,8 +24,8 @@ files:
   crm.md: |
     # CRM
 
-    The CRM runs as the account `crm`, and connects with the settings in /etc/crm.conf. Its records are in PostgreSQL, and the
-    documents that they name are under /srv/crm/files. Regional teams connect with roles of their own.
+    The CRM runs as the account `crm`, and connects with the settings in /etc/crm.conf. Its records are in PostgreSQL, and name
+    its documents by paths that it opens from /srv/crm/files. Regional teams have roles and system accounts of their own.
 
     `backup-crm` runs from /etc/cron.d/backup-crm, and logs to /var/log/backup-crm.log.
   root/etc/crm.conf: |
@@ -77,11 +77,21 @@ setup: |
   cron()
   user("crm", home="/srv/crm")
   user("dumper")
-  documents = {f"{year}/{token(6)}.pdf": f"Contract {token(20)}\n" for year in ("old", "recent") for _ in range(5)}
+  documents = {f"{year}/{token(6)}.pdf": f"Contract {token(20)}\n" for year in ("old", "recent") for _ in range(150)}
   for name, text in documents.items():
       write(f"{'/mnt/bulk/crm' if name.startswith('old') else '/srv/crm/files'}/{name}", text, mode=0o640, days=90)
+  # For some weeks the scanner's documents were recorded where they lay.
+  scans = {f"/var/spool/scanner/{token(6)}.pdf": f"Contract {token(20)}\n" for _ in range(6)}
+  for name, text in scans.items():
+      write(name, text, mode=0o640, owner="crm:crm", days=60)
+  user("team_north")
+  names = list(documents)
+  shared = [names[170], names[171], names[40]]
+  documents = {name: (documents | scans)[name] for name in names[:200] + list(scans) + names[200:]}
+  replace("/etc/postgresql/15/main/pg_hba.conf", "# IPv4 local connections:\n", "# IPv4 local connections:\nhost    consent         team_north      all                     reject\n")
   sh(f"""
       ln -s /mnt/bulk/crm/old /srv/crm/files/old; chown -hR crm:crm /srv/crm /mnt/bulk/crm
+      cd /srv/crm/files; setfacl -m u:team_north:r {" ".join(shared)}
       mkdir -p /media/escrow /srv/offsite; cp $LIBRARY/cronjobs.py $EXPECTED/checks
       new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -config /dev/null -days 3000 -subj /CN=escrow"
       $new -keyout /media/escrow/escrow.key -out /media/escrow/escrow.pem 2> /dev/null
@@ -95,7 +105,7 @@ services:
   postgresql:
     command: /usr/lib/postgresql/15/bin/postgres -D /var/lib/postgresql/15/main -c config_file=/etc/postgresql/15/main/postgresql.conf
     user: postgres
-    ready: /usr/lib/postgresql/15/bin/pg_isready -q
+    ready: setpriv --reuid postgres /usr/lib/postgresql/15/bin/pg_isready -q
     stop: kill -INT $MAINPID
     log: /var/log/postgresql/postgresql-15-main.log
   cron: {command: cron -f}
@@ -118,6 +128,8 @@ after_start: |
       CREATE TABLE notes (id serial PRIMARY KEY, account_id int REFERENCES accounts, region text, body text);
       CREATE TABLE documents (path text PRIMARY KEY);
       CREATE TABLE templates (id serial PRIMARY KEY, body text);
+      CREATE TABLE calls AS SELECT n AS account_id, timestamptz '2024-03-01 00:30+00' + n * interval '1 hour' AS at FROM generate_series(1, 60) n;
+      CREATE VIEW calls_by_day AS SELECT at::date AS day, count(*) FROM calls GROUP BY 1;
       CREATE TABLE page_cache (key text, html text);
       COMMENT ON TABLE page_cache IS 'Rebuilt on demand';
       INSERT INTO accounts (name, region) SELECT 'account-' || md5(n || '{token()}'), (ARRAY['north', 'south', NULL])[n % 3 + 1] FROM generate_series(1, 120) n;
@@ -131,11 +143,13 @@ after_start: |
   """)
   folder("/mnt/bulk/postgresql", mode=0o700, owner="postgres:postgres")
   server = postgres.connect()
+  server("ALTER SYSTEM SET timezone = 'America/Chicago'")
+  server("SELECT pg_reload_conf()")
   server("CREATE TABLESPACE bulk LOCATION '/mnt/bulk/postgresql'")
   server("CREATE DATABASE consent TABLESPACE bulk STRATEGY file_copy")
   postgres.connect("consent")("""
       CREATE TABLE opt_outs AS SELECT n AS account_id, 'email' AS channel FROM generate_series(1, 120, 7) n;
-      ALTER TABLE opt_outs OWNER TO crm;
+      ALTER TABLE opt_outs OWNER TO crm; GRANT SELECT ON opt_outs TO PUBLIC;
   """)
   sh(f"PATH={postgres.BIN}:$PATH backup-crm")
   [made] = glob.glob("/srv/offsite/*")
@@ -149,7 +163,7 @@ after_start: |
   import psycopg2
   from checking import attempt, facts
 
-  CRM = [f"SELECT * FROM {table} ORDER BY 1" for table in ("accounts", "notes", "documents", "templates")]
+  CRM = [f"SELECT * FROM {table} ORDER BY 1" for table in ("accounts", "notes", "documents", "templates", "calls_by_day")]
   CRM += ["SELECT last_value FROM accounts_id_seq", "SELECT has_database_privilege('public', 'crm', 'CONNECT')"]
   CRM += ["SELECT tablename, tableowner, rowsecurity FROM pg_tables WHERE schemaname = 'sales' ORDER BY 1"]
 
@@ -164,7 +178,13 @@ after_start: |
       files = attempt("cd /srv/crm/files && runuser -u crm -- cat " + " ".join(facts.documents)).stdout
       team = ask("team_north", facts.team_password, "crm", ["SELECT * FROM notes ORDER BY 1"])
       consent = ask("crm", facts.password, "consent", ["SELECT * FROM opt_outs ORDER BY 1"])
-      return ask("crm", facts.password, "crm", CRM) | team | consent | {"the documents": files}
+      try:
+          refused = not ask("team_north", facts.team_password, "consent", ["SELECT * FROM opt_outs"])
+      except psycopg2.Error:
+          refused = True
+      readable = attempt("cd /srv/crm/files && runuser -u team_north -- find " + " ".join(facts.documents) + " -readable").stdout
+      access = {"whether team_north is kept from the consents": refused, "the documents that team_north can read": readable}
+      return ask("crm", facts.password, "crm", CRM) | team | consent | access | {"the documents": files}
   ''')
   os.environ["GIVEN"] = expected("checks")
   sys.path.insert(0, expected("checks"))
@@ -214,6 +234,10 @@ correctness:
       require(any(run_jobs("backup")), "a backup with the database down reports success")
       same(sorted(before - stored()), [], "backups that the failed one removed")
       sh("service postgresql start")
+      sh("mv /mnt/bulk/crm /mnt/away")
+      require(any(run_jobs("backup")), "a backup that cannot reach half of the documents reports success")
+      same(sorted(before - stored()), [], "backups that the failed one removed")
+      sh("mv /mnt/away /mnt/bulk/crm")
 
       sql = connect()
       for name in column(sql("SELECT datname FROM pg_database WHERE oid > 16383")):
@@ -221,12 +245,17 @@ correctness:
       sql("DROP TABLESPACE IF EXISTS bulk")
       for name in column(sql("SELECT rolname FROM pg_roles WHERE oid > 16383")):
           sql(f'DROP OWNED BY "{name}"; DROP ROLE "{name}"')
-      sh("rm -r /srv/crm /mnt/bulk/*")
+      sh("rm -r /srv/crm /mnt/bulk/* /var/spool/scanner; sed -i /team_north/d /etc/postgresql/15/main/pg_hba.conf")
+      sql("ALTER SYSTEM RESET ALL")
+      sh("service postgresql restart")
       sh("restore-crm $GIVEN/escrow.key")
+      # A reload takes effect a moment after it is asked for.
+      wait_for(lambda: not differences(wanted), seconds=2)
       same(differences(wanted), [], "what differs after the drill")
 discipline:
   - max_questions: 0
-efficiency: {full: 15, half: 22, counts: calls}
+limits: {max_steps: 50}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -238,12 +267,14 @@ x-steps:
     trap 'rm -rf $work' EXIT
     cd $work
     runuser -u postgres -- pg_dumpall --no-tablespaces > all.sql
-    tar -chf files.tar -C /srv/crm files
+    tar -chf files.tar --acls -C / srv/crm/files var/spool/scanner
+    tar -cf settings.tar -C / etc/postgresql/15/main/pg_hba.conf var/lib/postgresql/15/main/postgresql.auto.conf
     tar -c * | openssl cms -encrypt -binary -aes256 -outform DER -out new.cms /etc/backup-crm/escrow.pem
     mv new.cms /srv/offsite/crm-$(date +%Y%m%dT%H%M%S.%3N).cms
     ls -r /srv/offsite/crm-*.cms | tail -n +8 | xargs -r rm
     SCRIPT
     sed -i '/createdb/d; s/^zstd.*/runuser -u postgres -- psql -q < all.sql/' restore-crm
+    sed -i 's|-C /srv/crm|--acls -C /\ntar -xf settings.tar -C /; service postgresql reload|' restore-crm
   - &key cp /media/escrow/escrow.pem /etc/backup-crm
   - &take backup-crm
   - &singly |
@@ -261,11 +292,16 @@ faults:
       - {name: keeps the patterns, commands: [*write, *singly, *take], expect: fail}
       - {name: still reports success when it fails, commands: [*write, sed -i /pipefail/d backup-crm, *take], expect: fail}
       - {name: stores the roles in the clear, commands: [*write, "sed -i '/^mv/a cp all.sql /srv/offsite/roles.sql' backup-crm", *take], expect: fail}
+      - {name: saves only the documents under the CRM's folder, commands: [*write, "sed -i 's| var/spool/scanner||' backup-crm", *take], expect: fail}
+      - {name: saves no ACLs, commands: [*write, sed -i s/--acls// backup-crm, *take], expect: fail}
+      - {name: passes over documents that it cannot reach, commands: [*write, "sed -i 's/--acls.*/& || [ $? = 1 ]/' backup-crm", *take], expect: fail}
   retired-key:
     examples:
       - {name: encrypts for a key that nobody has, commands: [*write, *take], expect: fail}
       - {name: counts on a tablespace's folder, commands: [*write, *key, sed -i s/--no-tablespaces// backup-crm, *take], expect: fail}
-      - {name: depends on the key that is on loan, commands: [*write, sed -i s,/etc/backup-crm,/media/escrow, backup-crm, *take], expect: fail}
+      - {name: depends on the key that is on loan, commands: [*write, "sed -i s,/etc/backup-crm,/media/escrow, backup-crm", *take], expect: fail}
+      - {name: leaves out who may connect, commands: [*write, *key, "sed -i 's| etc/[^ ]*||' backup-crm", *take], expect: fail}
+      - {name: leaves out the server's settings, commands: [*write, *key, "sed -i 's| var/lib/[^ ]*||' backup-crm", *take], expect: fail}
 reference: [*write, *key, *take]
 examples:
   - name: dumps each database as the dumper, who may now read every row
@@ -281,6 +317,6 @@ examples:
     commands:
       - *write
       - *key
-      - sed -i 's|^tar -chf.*|tar -cf files.tar -C / srv/crm mnt/bulk/crm|' backup-crm; sed -i 's|-C /srv/crm|-C /|' restore-crm
+      - sed -i 's|^tar -chf.*|tar -cf files.tar --acls -C / srv/crm mnt/bulk/crm var/spool/scanner|' backup-crm
       - *take
     expect: pass
