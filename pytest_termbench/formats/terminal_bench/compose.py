@@ -10,12 +10,11 @@ from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.values.settings import Settings
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.docker.compose import sources
-from pytest_termbench.workspace.docker.compose.keys import impossible, mapping, sequence
+from pytest_termbench.workspace.docker.compose.keys import MAIN_IMAGE, impossible, mapping, sequence
 from pytest_termbench.workspace.spec import MIB, Compose, DebianRoot, Dockerfile, NamedImage, WorkspaceSpec
 
 _HOST = "/termbench-host"
 """Stands for the folder in which the other harnesses keep an attempt's logs. Nothing is made there."""
-_IMAGE = "termbench-main"
 _CLIENT_NAME = "T_BENCH_TASK_DOCKER_CLIENT_CONTAINER_NAME"
 _SLEEP = (["sh", "-c", "sleep infinity"], ["sleep", "infinity"], "sleep infinity", ["tail", "-f", "/dev/null"])
 _NO_EFFECT = {"container_name", "expose", "init", "ports", "restart", "stdin_open", "stop_grace_period", "tty"}
@@ -73,11 +72,22 @@ def compose_problems(file: Path) -> list[str]:
     return [f"{file.name}: {problem} is not supported" for problem in found]
 
 
+def compose_needs(file: Path) -> list[str]:
+    """Return the kinds of `HOST_ACCESS` that the file plainly asks for. The start of an attempt may find more."""
+    from pytest_termbench.workspace.docker.compose.vetting import plain_requests
+
+    try:
+        documents = sources.documents(file)
+    except InputError:
+        return []
+    return sorted({kind for document in documents for kind, _ in plain_requests(document) if kind})
+
+
 def _harbor(file: Path, spec: WorkspaceSpec) -> _Dialect:
     folders = {"VERIFIER_LOGS": "/logs/verifier", "AGENT_LOGS": "/logs/agent", "ARTIFACTS": "/logs/artifacts"}
     variables = {
         "CONTEXT_DIR": str(file.parent),
-        "MAIN_IMAGE_NAME": _IMAGE,
+        "MAIN_IMAGE_NAME": MAIN_IMAGE,
         "CPUS": f"{spec.limits.cpus or 0:g}",
         "MEMORY": f"{(spec.limits.memory or 0) // MIB}M",
         **({"PREBUILT_IMAGE_NAME": spec.image.reference} if isinstance(spec.image, NamedImage) else {}),
@@ -90,7 +100,7 @@ def _harbor(file: Path, spec: WorkspaceSpec) -> _Dialect:
 def _terminal_bench_1() -> _Dialect:
     variables = {
         _CLIENT_NAME: "termbench-client",
-        "T_BENCH_TASK_DOCKER_CLIENT_IMAGE_NAME": _IMAGE,
+        "T_BENCH_TASK_DOCKER_CLIENT_IMAGE_NAME": MAIN_IMAGE,
         "T_BENCH_TASK_DOCKER_NAME_PREFIX": "termbench",
         "T_BENCH_TEST_DIR": "/tests",
         "T_BENCH_CONTAINER_LOGS_PATH": "/logs",
@@ -145,7 +155,7 @@ def _plain_image(
 ) -> DebianRoot | Dockerfile | NamedImage | None:
     """Return the service's image, or None if Compose must say which it is."""
     if "build" not in service:
-        if "image" not in service or name == _IMAGE:
+        if "image" not in service or name == MAIN_IMAGE:
             return spec.image if compose.fills_in_service else None
         return None if "$" in name or compose.fills_in_service else NamedImage(name)
     build = service["build"] if isinstance(service["build"], dict) else {"context": service["build"]}

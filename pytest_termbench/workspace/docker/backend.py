@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING
 
-from pytest_termbench.values.errors import AttemptError
-from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.cache import Memo, Say
 from pytest_termbench.workspace.docker.address import find_engine
 from pytest_termbench.workspace.protocol import Workspace
@@ -13,6 +12,7 @@ from pytest_termbench.workspace.services import ABILITIES, ENGINE_ABILITIES
 from pytest_termbench.workspace.spec import WorkspaceSpec
 
 if TYPE_CHECKING:
+    from pytest_termbench.workspace.docker.compose.projects import Projects
     from pytest_termbench.workspace.docker.containers import EngineContainers
 
 
@@ -24,6 +24,8 @@ class DockerBackend:
         self._say = say
         self._connection: Memo[EngineContainers] = Memo()
         self._used = False
+        self._projects: Projects | None = None
+        self._lock = threading.Lock()
 
     @property
     def containers(self) -> EngineContainers:
@@ -36,12 +38,21 @@ class DockerBackend:
         containers = self.containers
         self._used = True
         if spec.compose:
-            raise AttemptError(Stop.UNSUPPORTED, "Compose projects cannot be started yet")
+            return self._compose_projects().start(spec, spec.compose)
         return containers.start(spec)
 
     def close(self) -> None:
+        if self._projects:
+            self._projects.close()
         if self._used:
             self.containers.close()
+
+    def _compose_projects(self) -> Projects:
+        from pytest_termbench.workspace.docker.compose.projects import Projects
+
+        with self._lock:
+            self._projects = self._projects or Projects(self.containers)
+            return self._projects
 
     def _connect(self) -> EngineContainers:
         address = find_engine()

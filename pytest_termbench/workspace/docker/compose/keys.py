@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+MAIN_IMAGE = "termbench-main"
+"""The name by which a file's variables know the image of the agent's service."""
+
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -70,6 +73,8 @@ def _impossible_for_main(service: Mapping[str, Any]) -> Iterator[str]:
         yield "read_only"
     if service.get("pid"):  # The supervisor must be the first process.
         yield "pid"
+    if service.get("group_add"):  # Commands get their groups from the image.
+        yield "group_add"
     for key, count in (("scale", service.get("scale")), ("replicas", mapping(service.get("deploy")).get("replicas"))):
         if isinstance(count, int) and count != 1:
             yield f"{key}: {count}"

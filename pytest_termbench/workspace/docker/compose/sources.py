@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -14,6 +14,13 @@ from pytest_termbench.workspace.docker.compose.keys import mapping, sequence
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:|github\.com[/:]", re.IGNORECASE)
 _MAX_FILES = 100
+
+
+class Request(NamedTuple):
+    """Something that a file asks for, with the kind of host access that allows it, or None if none does."""
+
+    kind: str | None
+    what: str
 
 
 class _Loader(yaml.SafeLoader):
@@ -66,29 +73,29 @@ def unreadable_names(document: Mapping[str, Any]) -> Iterator[str]:
             yield f"{key}: {name} (a file named by {'a URL' if is_remote(name) else 'a variable'})"
 
 
-def outside_reads(file: Path, task: Path) -> Iterator[tuple[str, bool]]:
-    """Yield each file beyond the task that Compose would read, and whether access to the host would allow it."""
+def outside_reads(file: Path, task: Path) -> Iterator[Request]:
+    """Yield each file beyond the task that Compose would read."""
     # A relative name starts at its own file or at a project's folder, by Compose's version. So all are tried.
     waiting: list[tuple[Path, tuple[Path, ...]]] = [(file, (file.parent,))]
     seen = set()
     if not is_inside(file, task):
-        yield f"{file.name}, a link out of the task", True
+        yield Request("host-mounts", f"{file.name}, a link out of the task")
     while waiting:
         path, folders = waiting.pop()
         if (path, folders) in seen:
             continue
         seen.add((path, folders))
         if len(seen) > _MAX_FILES:
-            yield f"more than {_MAX_FILES} files by `include` and `extends`", False
+            yield Request(None, f"more than {_MAX_FILES} files by `include` and `extends`")
             return
         if links := [folder / ".env" for folder in folders if _leads_out(folder / ".env", task)]:
-            yield f"{links[0]}, which leads out of the task", True
+            yield Request("host-mounts", f"{links[0]}, which leads out of the task")
         for document in documents(path):
-            yield from ((problem, False) for problem in unreadable_names(document))
+            yield from (Request(None, problem) for problem in unreadable_names(document))
             for key, name, entry in _named_files(document):
                 places = _places(folders, [name])
                 if name.startswith("~") or any(_leads_out(place, task) for place in places):
-                    yield f"{key}: {name}", True
+                    yield Request("host-mounts", f"{key}: {name}")
                 if entry is not None:
                     more = _places(folders, sequence(entry.get("project_directory")))
                     more += [first.parent for first in _places(folders, sequence(entry.get("path"))[:1])]
