@@ -17,7 +17,6 @@ from pathlib import Path
 
 from docker.errors import APIError
 
-import pytest_termbench
 from pytest_termbench.support.places import cache_folder
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
@@ -91,7 +90,7 @@ class Owner:
                     _WAIT,
                     self.name,
                     str(listened),
-                    str(Path(pytest_termbench.__file__).parents[1]),
+                    str(Path(__file__).parents[__name__.count(".")]),
                 ],
                 cwd="/",
                 env=os.environ | engine.cli_environment | {"TERMBENCH_CACHE": str(cache_folder())},
