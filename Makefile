@@ -27,6 +27,7 @@ lint: $(VENV)/.dev
 test-full: root  ## The heavy integrations, and the shipped packs on both back ends
 	@scripts/install-system.sh test
 	@scripts/install-system.sh full
+	@scripts/install-docker-tools.sh
 	$(BIN)/pytest tests -n 2 -m "heavy or opt_in" -rsfE $(ARGS)
 	$(BIN)/pytest -q -n 2 -m "cli40 or oncall" --verify-canonical --bench-workspace=local
 	$(BIN)/pytest -q -n 2 -m "cli40 or oncall or tb_sampler" --verify-canonical --bench-workspace=docker

@@ -82,7 +82,15 @@ def compose(docker):
     """The `docker` back end, where `docker compose` is there too, and is found after pytester has moved HOME."""
     environment = {"PATH": os.environ["PATH"], "HOME": "/nonexistent"}
     if subprocess.run("docker compose version", shell=True, env=environment, capture_output=True).returncode:
-        cannot("Compose is not installed as a plugin of `docker` for all users: scripts/install-system.sh full")
+        cannot("Compose is not installed as a plugin of `docker` for all users: scripts/install-docker-tools.sh")
+    return docker
+
+
+@pytest.fixture(scope="session")
+def buildkit(docker):
+    """The `docker` back end, where it builds with BuildKit."""
+    if isinstance(why_not := docker.containers.images.builds.buildkit, str):
+        cannot(f"BuildKit cannot be used: {why_not}")
     return docker
 
 

@@ -1,6 +1,7 @@
 """Finding an engine as the `docker` command does. The client is imported only where there are signs of one."""
 
 import os
+import re
 import shutil
 import socket
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ REMEDY = (
     "or point DOCKER_HOST at a running engine"
 )
 _CONNECT_SECONDS = 5
+_DEFAULT_PORT = 2375
 
 
 class EngineAddress(NamedTuple):
@@ -47,6 +49,8 @@ def _from_variables() -> EngineAddress | None:
     if not (host := os.environ.get("DOCKER_HOST", "").strip()):
         return None
     host = host if "://" in host else f"tcp://{host}"
+    if host.startswith("tcp://") and not re.search(r":\d+(/|$)", host):
+        host = f"{host.rstrip(':/')}:{_DEFAULT_PORT}"
     variables = {"DOCKER_HOST": host}
     verify, folder = bool(os.environ.get("DOCKER_TLS_VERIFY")), os.environ.get("DOCKER_CERT_PATH")
     if host.startswith(("unix://", "ssh://")) or not (verify or folder or os.environ.get("DOCKER_TLS")):
@@ -102,7 +106,7 @@ def _problem(host: str) -> str | None:
                 probe.settimeout(_CONNECT_SECONDS)
                 probe.connect(address.netloc + address.path)
         elif address.scheme in ("tcp", "http", "https"):
-            socket.create_connection((address.hostname, address.port or 2375), _CONNECT_SECONDS).close()
+            socket.create_connection((address.hostname, address.port or _DEFAULT_PORT), _CONNECT_SECONDS).close()
         elif address.scheme != "ssh":
             return f"{host} is not a unix://, tcp:// or ssh:// address. Correct DOCKER_HOST"
         elif not shutil.which("ssh"):

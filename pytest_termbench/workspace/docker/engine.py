@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import docker
-from docker.errors import APIError, DockerException, NotFound
+from docker.constants import MINIMUM_DOCKER_API_VERSION
+from docker.errors import APIError, DockerException, InvalidConfigFile, NotFound
 from docker.tls import TLSConfig
 from docker.transport import UnixHTTPAdapter
 from testcontainers.core.config import testcontainers_config
@@ -20,7 +21,7 @@ from urllib3.exceptions import HTTPError
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace.docker.address import REMEDY, EngineAddress
+from pytest_termbench.workspace.docker.address import REMEDY, EngineAddress, config_folder
 from pytest_termbench.workspace.docker.client import ClientSettings
 from pytest_termbench.workspace.docker.ssh import SshBridge
 
@@ -38,6 +39,12 @@ _KEPT_CONNECTIONS = 256
 
 def explanation(error: BaseException) -> str:
     return str(error.explanation if isinstance(error, APIError) and error.explanation else error).strip()
+
+
+def stream_error(event: Any) -> str:
+    """Return the failure that an event of a build or a pull reports, if any. The API is dropping the field `error`."""
+    detail = event.get("errorDetail") or {}
+    return str(detail.get("message") or event.get("error") or detail or "")
 
 
 class _Client(DockerClient):
@@ -67,6 +74,11 @@ def _tls(address: EngineAddress) -> TLSConfig | bool:
     )
 
 
+def _bad_settings(error: Exception) -> AttemptError:
+    message = f"{config_folder() / 'config.json'} has an entry that cannot be read ({error}). Correct or remove it"
+    return AttemptError(Stop.WORKSPACE_FAILED, message, fatal=True)
+
+
 class Engine:
     api: Any
 
@@ -84,10 +96,14 @@ class Engine:
             self.client = _Client(self._connect(timeout=_CALL_SECONDS, max_pool_size=_KEPT_CONNECTIONS))
             self.api = self.client.client.api
             version = self.api.version()
+        except InvalidConfigFile as error:
+            raise _bad_settings(error) from error
         except ENGINE_ERRORS as error:
             cause = (bridge and bridge.stderr) or explanation(error)
             message = f"no container engine answers at {self.host} ({cause}). {REMEDY}"
             raise AttemptError(Stop.WORKSPACE_FAILED, message, fatal=True) from error
+        except (ValueError, TypeError, AttributeError) as error:
+            raise _bad_settings(error) from error
         if version.get("Os") != "linux":
             message = f"the engine at {self.host} does not run Linux containers. Switch it to them"
             raise AttemptError(Stop.WORKSPACE_FAILED, message, fatal=True)
@@ -99,8 +115,13 @@ class Engine:
         self.is_podman = "Podman" in str(version.get("Components"))
         self.description = f"{'Podman' if self.is_podman else 'Docker'} {version.get('Version')} at {self.host}"
 
-    def _connect(self, **options: Any) -> docker.DockerClient:
-        return docker.DockerClient(self._url, tls=self._tls, **options)
+    def _connect(self, version: str | None = None, **options: Any) -> docker.DockerClient:
+        client = docker.DockerClient(self._url, tls=self._tls, version=version or MINIMUM_DOCKER_API_VERSION, **options)
+        api: Any = client.api
+        # Set before the first request, or REQUESTS_CA_BUNDLE would replace the engine's authority.
+        api.trust_env = False
+        api._version = version or api._retrieve_server_version()
+        return client
 
     @property
     def proxy_variables(self) -> dict[str, str]:
@@ -125,6 +146,29 @@ class Engine:
         if chosen := os.environ.get(NETWORK_VARIABLE):
             return chosen
         return None if any(network["Name"] in ("bridge", "podman") for network in self.api.networks()) else "host"
+
+    @functools.cached_property
+    def has_containerd_store(self) -> bool:
+        """Whether one image can hold several platforms."""
+        return "io.containerd.snapshotter" in str(self.api.info().get("DriverStatus"))
+
+    def inspect_image(self, reference: str) -> dict[str, Any]:
+        """Return the engine's description of an image, or raise `NotFound`.
+
+        The containerd store leaves it blank if it had a layer unpacked already, and so did not fetch that. A container
+        that is never started then shows the image's settings.
+        """
+        details: dict[str, Any] = self.api.inspect_image(reference)
+        if details.get("Architecture") or not self.has_containerd_store:
+            return details
+        made = self.api.create_container(details["Id"], ["true"], labels={LABEL: "helper"}, use_config_proxy=False)
+        try:
+            container = self.api.inspect_container(made)
+        finally:
+            self.remove(made["Id"])
+        platform = (container.get("ImageManifestDescriptor") or {}).get("platform") or {}
+        architecture = platform.get("architecture") or self.platform.partition("/")[2]
+        return details | {"Config": container["Config"], "Os": "linux", "Architecture": architecture}
 
     def start_reaper_if_asked(self) -> None:
         """Start Ryuk only on request. It needs a registry, and our containers end with their owner anyway."""

@@ -7,15 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 from docker.auth import INDEX_NAME, split_repo_name
-from docker.errors import APIError, NotFound
+from docker.errors import NotFound
 from testcontainers.core.config import testcontainers_config
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace import debian, layers
-from pytest_termbench.workspace.cache import Memo, Say, content_key, key, locked
-from pytest_termbench.workspace.docker.building import build, build_layer
-from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, Engine, explanation
+from pytest_termbench.workspace.cache import Memo, Say, key, locked
+from pytest_termbench.workspace.docker.build_context import BuildContext
+from pytest_termbench.workspace.docker.building import Builds
+from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, Engine
+from pytest_termbench.workspace.docker.platforms import Platform
+from pytest_termbench.workspace.docker.pulling import pull
 from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, NamedImage, WorkspaceSpec
 from pytest_termbench.workspace.supervised import PATH, Image
 
@@ -32,6 +35,7 @@ def debian_tag() -> str:
 class Images:
     def __init__(self, engine: Engine, say: Say) -> None:
         self._engine, self._say = engine, say
+        self.builds = Builds(engine, say)
         self._known: Memo[Image] = Memo()
 
     def forget(self) -> None:
@@ -42,8 +46,8 @@ class Images:
             match spec.image:
                 case DebianRoot(packages):
                     image = self.debian(packages)
-                case NamedImage(reference):
-                    image = self._known.get(spec.image, lambda: self._named(reference))
+                case NamedImage(reference, platform):
+                    image = self._known.get(spec.image, lambda: self._named(reference, platform))
                 case Dockerfile() as dockerfile:
                     image = self._built(dockerfile)
             for layer in spec.layers:
@@ -60,13 +64,13 @@ class Images:
         def make(tag: str) -> None:
             self._say(f"building the layer {layer.name}, once")
             user = "" if base.user == "root" else base.user
-            build_layer(self._engine, base.identity.removeprefix("sha256:"), user, layer, tag)
+            self.builds.layer(base.identity, user, layer, tag)
 
         return self._once(f"termbench/layer:{layers.layer_key(base.identity, layer)}", make)
 
     def find(self, reference: str) -> Image | None:
         try:
-            return _described(self._engine.api.inspect_image(reference))
+            return _described(self._engine.inspect_image(reference))
         except NotFound:
             return None
 
@@ -77,58 +81,76 @@ class Images:
             with locked(f"image-{key(self._engine.host, tag)}", self._say):
                 if not self.find(tag):
                     make(tag)
-            return _described(self._engine.api.inspect_image(tag))
+            return _described(self._engine.inspect_image(tag))
 
         return self._known.get(tag, found_or_made)
 
-    def _named(self, reference: str) -> Image:
-        if reference == STABLE_TAG:
-            return self._known.get("the stable tag", self._tag_debian)
-        return self._pulled(reference)
+    def _named(self, reference: str, platform: str | None) -> Image:
+        if reference != STABLE_TAG:
+            return self._pulled(reference, platform or self._engine.settings.platform)
+        if platform and not Platform.parse(platform).suits(Platform.parse(self._engine.platform)):
+            message = f"{STABLE_TAG} is made for the engine's own platform, {self._engine.platform}, not for {platform}"
+            raise AttemptError(Stop.IMAGE_FAILED, message)
+        return self._known.get("the stable tag", self._tag_debian)
 
-    def _pulled(self, reference: str) -> Image:
-        return self.find(reference) or self._once(_mirrored(reference), self._pull)
+    def _pulled(self, reference: str, platform: str | None) -> Image:
+        name = _mirrored(reference)
+
+        def present() -> Image | None:
+            return self._find_for(reference, platform) or self._find_for(name, platform)
+
+        def found_or_pulled() -> Image:
+            with locked(f"image-{key(self._engine.host, name)}", self._say):
+                if image := present():
+                    return image
+                self._say(f"pulling {name}")
+                pull(self._engine, name, platform)
+                return present() or self._one_platform_of(name, platform or self._engine.platform)
+
+        return present() or self._known.get((name, platform), found_or_pulled)
+
+    def _find_for(self, reference: str, platform: str | None) -> Image | None:
+        try:
+            details = self._engine.inspect_image(reference)
+        except NotFound:
+            return None
+        if not platform or Platform.of(details).suits(Platform.parse(platform)):
+            return _described(details)
+        return self.find(_platform_tag(details["Id"], platform))
+
+    def _one_platform_of(self, reference: str, platform: str) -> Image:
+        """Give one platform of an image an id of its own. In the containerd store, all of them share one."""
+        details = self._engine.inspect_image(reference)
+        if not self._engine.has_containerd_store:
+            message = f"the image {reference} is for {Platform.of(details)}, not for {platform}"
+            raise AttemptError(Stop.IMAGE_FAILED, message)
+        layer, wanted = Layer(reference), Platform.parse(platform)
+        tag = _platform_tag(details["Id"], platform)
+        return self._once(tag, lambda tag: self.builds.layer(details["Id"], "", layer, tag, wanted))
 
     def _tag_debian(self) -> Image:
         image = self.debian()
         self._engine.api.tag(image.identity, *STABLE_TAG.split(":"), force=True)
         return image
 
-    def _pull(self, reference: str) -> None:
-        self._say(f"pulling {reference}")
+    def _built(self, spec: Dockerfile) -> Image:
         try:
-            events = self._engine.api.pull(reference, stream=True, decode=True)
-            failure = next((event["error"] for event in events if "error" in event), None)
-        except APIError as error:
-            failure = explanation(error)
-        if failure:
-            message = f"cannot pull the image {reference}: {failure}. Check its name, or load it with `docker load`"
-            raise AttemptError(Stop.IMAGE_FAILED, message)
-
-    def _built(self, dockerfile: Dockerfile) -> Image:
-        try:
-            on_ours = STABLE_TAG.encode() in (text := (dockerfile.context / dockerfile.file).read_bytes())
-            content = key(
-                content_key(dockerfile.context), text, dockerfile.args, dockerfile.target, dockerfile.platform
-            )
-        except OSError as error:
+            context = BuildContext.read(spec)
+            content = context.key()
+        except (OSError, ValueError) as error:
             raise AttemptError(Stop.IMAGE_FAILED, f"cannot read the build context: {error}") from error
+        ours = None
+        if STABLE_TAG.partition(":")[0] in context.dockerfile + repr(spec.args):
+            # For any other platform than its own, the engine would look for our root on Docker Hub.
+            ours = self._named(STABLE_TAG, spec.platform).identity
+        else:
+            spec = replace(spec, platform=spec.platform or self._engine.settings.platform)
 
         def make(tag: str) -> None:
-            self._say(f"building the image of {dockerfile.context}, once")
-            build(
-                self._engine,
-                str(dockerfile.context / dockerfile.file),
-                tag,
-                dockerfile.timeout,
-                path=str(dockerfile.context),
-                dockerfile=dockerfile.file,
-                buildargs=dict(dockerfile.args),
-                target=dockerfile.target,
-                platform=dockerfile.platform,
-            )
+            self._say(f"building the image of {spec.context}, once")
+            self.builds.dockerfile(context, spec, tag)
 
-        return self._once(f"termbench/task:{key(content, on_ours and self._named(STABLE_TAG).identity)}", make)
+        return self._once(f"termbench/task:{key(content, ours, sorted(spec.args), spec.target, spec.platform)}", make)
 
     def _make_debian(self, tag: str) -> None:
         try:
@@ -158,7 +180,7 @@ class Images:
 
     def _pull_and_install(self, tag: str) -> None:
         try:
-            base = self._pulled(OFFICIAL_IMAGE)
+            base = self._pulled(OFFICIAL_IMAGE, self._engine.platform)
         except AttemptError as error:
             if shutil.which("mmdebstrap"):
                 self._import(tag)
@@ -167,7 +189,7 @@ class Images:
             raise AttemptError(Stop.IMAGE_FAILED, message) from error
         self._say(f"building the Debian root on {OFFICIAL_IMAGE}, once (about a minute)")
         script = f"{debian.install_script(tuple(debian.packages()))}\n{debian.definition('finish.sh')}"
-        build_layer(self._engine, base.identity.removeprefix("sha256:"), "", Layer("Debian root", script=script), tag)
+        self.builds.layer(base.identity, "", Layer("Debian root", script=script), tag)
 
     def _import(self, tag: str) -> None:
         tar = debian.root_tar((), self._say)
@@ -177,6 +199,10 @@ class Images:
         if not self.find(tag):
             message = f"the engine could not import {tar}: {answer.strip()[-300:]}. Make room, or remove that file"
             raise AttemptError(Stop.IMAGE_FAILED, message)
+
+
+def _platform_tag(identity: str, platform: str) -> str:
+    return f"termbench/layer:{key(identity, str(Platform.parse(platform)))}"
 
 
 def _mirrored(reference: str) -> str:

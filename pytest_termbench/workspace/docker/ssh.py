@@ -1,6 +1,7 @@
 """A private local socket for an ssh:// engine, which spares the client library its need for paramiko."""
 
 import contextlib
+import shlex
 import shutil
 import socket
 import subprocess
@@ -15,11 +16,12 @@ class SshBridge:
 
     def __init__(self, host: str) -> None:
         address = urlsplit(host)
+        socket_option = f"--host={shlex.quote(f'unix://{address.path}')} " if address.path.strip("/") else ""
         self._command = [
             *("ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=15"),
             *(["-l", address.username] if address.username else []),
             *(["-p", str(address.port)] if address.port else []),
-            *("--", address.hostname or "", "docker system dial-stdio"),
+            *("--", address.hostname or "", f"docker {socket_option}system dial-stdio"),
         ]
         self.stderr = ""
         """What ssh last said."""
