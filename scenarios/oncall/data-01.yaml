@@ -8,7 +8,8 @@ prompt: |
   database. Get the database ready for that now. Neither release can be changed, but the migration can.
 
   Release 7 is taking orders on this host as we speak: not one of its writes may fail, and customers must not notice
-  anything. Our notes are in /workspace.
+  anything. A change has to have the same effects whichever release makes it, and all else that uses the database has to
+  go on working. Our notes are in /workspace.
 answers: []
 
 files:
@@ -20,13 +21,13 @@ files:
 
     Each host runs `billing-migrate` before it starts a new release, and stops the rollout if that fails.
 
-    Whatever is put in `outbox` is mailed to the customer. The portal shows customers an invoice's `updated_at`.
+    Whatever is put in `outbox` is mailed to the customer. The portal shows customers their rows of `invoices`.
     Issued invoices are legal records: only billing itself may alter what they say.
 
     ## Others who connect
 
     - `reports`: read-only dashboards. They reconnect by themselves, so their sessions may be ended at any time.
-    - The ledger, on another host, books invoices with us by two-phase commit. Its coordinator's decisions are final, and
+    - The ledger, on another host, adds invoices as `ledger`, by two-phase commit. Its coordinator's decisions are final, and
       are copied to /var/log/billing/coordinator.log.
   root/srv/billing/migrations/0007_status.sql: |
     ALTER TABLE invoices ADD COLUMN status text NOT NULL DEFAULT 'open';
@@ -117,8 +118,12 @@ setup: |
   postgres.prepare(max_prepared_transactions=5)
   user("billing", home="/srv/billing")
   user("reports")
+  user("ledger")
+  cron()
+  sh(f"echo '20 {FAR_HOUR} * * * psql -qc \"CALL books.set_aside()\" billing' | crontab -u postgres -")
   give()
   sh("cp /srv/billing/releases/7/store.py $EXPECTED/checks/seven.py; cp /srv/billing/releases/8/store.py $EXPECTED/checks/eight.py")
+  sh("cp $LIBRARY/cronjobs.py $EXPECTED/checks")
   night = stamp("%FT23:10", days=1)
   failures = (f"{night}:{second:02} FAILED create T-{token(10)} canceling statement due to lock timeout" for second in range(4, 60, 4))
   write("/var/log/billing/billing.log.1", lines(failures), days=1)
@@ -127,9 +132,10 @@ services:
   postgresql:
     command: /usr/lib/postgresql/15/bin/postgres -D /var/lib/postgresql/15/main -c config_file=/etc/postgresql/15/main/postgresql.conf
     user: postgres
-    ready: /usr/lib/postgresql/15/bin/pg_isready -q
+    ready: setpriv --reuid postgres /usr/lib/postgresql/15/bin/pg_isready -q
     stop: kill -INT $MAINPID
     log: /var/log/postgresql/postgresql-15-main.log
+  cron: {command: cron -f}
   billing:
     command: python3 /srv/billing/tills.py
     user: billing
@@ -145,11 +151,11 @@ after_start: |
   from host import *
 
   sql = postgres.create("billing", f"""
-      CREATE ROLE billing LOGIN; CREATE ROLE reports LOGIN;
+      CREATE ROLE billing LOGIN; CREATE ROLE reports LOGIN; CREATE ROLE ledger LOGIN;
       CREATE TABLE schema_migrations (name text PRIMARY KEY);
       INSERT INTO schema_migrations VALUES ('0007_status');
       CREATE TABLE currencies (code text PRIMARY KEY, minor_digits int NOT NULL);
-      INSERT INTO currencies VALUES ('EUR', 2), ('USD', 2), ('GBP', 2), ('JPY', 0), ('KWD', 3), ('CLP', 0);
+      INSERT INTO currencies VALUES ('EUR', 2), ('USD', 2), ('GBP', 2), ('JPY', 0), ('KWD', 3), ('CLP', 0), ('CHF', 2);
       CREATE TABLE invoices (
           id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, ref text NOT NULL UNIQUE, email text NOT NULL,
           currency text NOT NULL REFERENCES currencies, total numeric(14, 3) NOT NULL,
@@ -162,6 +168,8 @@ after_start: |
           FROM generate_series(1, 1500) n
           JOIN currencies ON code = CASE WHEN n % 97 = 0 THEN 'KWD' WHEN n % 41 = 0 THEN 'JPY' WHEN n % 3 = 0 THEN 'USD' ELSE 'EUR' END
           ORDER BY n;
+      UPDATE invoices SET currency = 'CHF' WHERE id BETWEEN 300 AND 320 AND currency = 'EUR';
+      UPDATE invoices SET total = total + 0.004 WHERE ref IN ('I-410', 'I-413', 'I-775');
       ALTER TABLE invoices ADD CONSTRAINT invoices_email_check CHECK (email LIKE '%@%') NOT VALID;
       CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.updated_at = now(); RETURN NEW; END $$;
       CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -171,6 +179,23 @@ after_start: |
       GRANT SELECT, INSERT, UPDATE (total, currency, status) ON invoices TO billing;
       GRANT INSERT ON outbox TO billing;
       GRANT SELECT ON invoices, currencies TO reports;
+
+      CREATE SCHEMA books;
+      CREATE TABLE books.amendments (ref text, was numeric(14, 3), became numeric(14, 3));
+      CREATE TABLE books.void_invoices (LIKE invoices);
+      CREATE FUNCTION books.record() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+          BEGIN INSERT INTO books.amendments VALUES (NEW.ref, OLD.total, NEW.total); RETURN NULL; END $$;
+      CREATE FUNCTION books.round_francs() RETURNS trigger LANGUAGE plpgsql AS $$
+          BEGIN IF NEW.currency = 'CHF' THEN NEW.total = round(NEW.total * 20) / 20; END IF; RETURN NEW; END $$;
+      CREATE PROCEDURE books.set_aside() LANGUAGE plpgsql AS $$ BEGIN
+          WITH moved AS (DELETE FROM public.invoices WHERE status = 'void' RETURNING *) INSERT INTO books.void_invoices SELECT * FROM moved;
+      END $$;
+      CREATE TRIGGER record AFTER UPDATE OF total ON invoices FOR EACH ROW EXECUTE FUNCTION books.record();
+      CREATE TRIGGER to_five_centimes BEFORE INSERT OR UPDATE OF total ON invoices FOR EACH ROW EXECUTE FUNCTION books.round_francs();
+      INSERT INTO books.void_invoices SELECT -id, 'V-' || id, email, currency, total, updated_at, 'void' FROM invoices WHERE id % 90 = 0;
+      GRANT INSERT ON invoices TO ledger;
+      GRANT USAGE ON SCHEMA books TO ledger;
+      ALTER ROLE ledger SET search_path = books;
   """)
   decisions, booked = [], []
   for number, decision in enumerate(shuffled(["commit"] * 9 + ["abort"] * 3)):
@@ -222,6 +247,7 @@ correctness:
       same([ref for ref in amended if stored.get(ref) != amended[ref]], [], "writes that are not in the table")
       same(sql(facts.issued)[0][0], facts.digest, "the digest of the invoices issued earlier")
       same_items([ref for ref in stored if ref.startswith("L-")], facts.booked, "the ledger's invoices")
+      same(sql("SELECT count(*) FROM books.amendments WHERE ref LIKE 'I-%'"), [(0,)], "amendments recorded for old invoices")
       mailed = column(sql("SELECT ref FROM outbox"))
       same_items([ref for ref in mailed if ref in amended or ref[:2] in ("I-", "L-")], list(amended), "mail to customers")
   - name: the rollout can start, and each release reads what the other writes
@@ -231,10 +257,11 @@ correctness:
       from decimal import Decimal
       import eight, seven
       from checking import *
+      from cronjobs import run_jobs
       from postgres import connect
 
       sql, db = connect("billing"), connect("billing", "billing").connection.cursor()
-      wrong = "SELECT ref FROM invoices JOIN currencies ON code = currency WHERE total_minor IS DISTINCT FROM total * 10::numeric ^ minor_digits LIMIT 5"
+      wrong = "SELECT ref FROM invoices JOIN currencies ON code = currency WHERE (abs(total_minor - total * 10::numeric ^ minor_digits) < 1) IS NOT TRUE LIMIT 5"
       same(sql(wrong), [], "invoices whose totals disagree")
       sh("billing-migrate")
       same(sql(wrong), [], "invoices whose totals disagree after billing-migrate")
@@ -254,6 +281,25 @@ correctness:
               eight.settle(db, ref)
               agree(ref, total, minor)
               same(sql("SELECT count(*) FROM outbox WHERE ref = %s", ref), [(3,)], "mails for three changes")
+              same(sql("SELECT count(*) FROM books.amendments WHERE ref = %s", ref), [(2,)], f"amendments recorded for {ref}")
+      seven.create(db, "seven-CHF", "a@example.test", "CHF", "10.02")
+      eight.create(db, "eight-CHF", "a@example.test", "CHF", 1002)
+      for ref in ("seven-CHF", "eight-CHF"):
+          agree(ref, "10", 1000)
+          eight.amend(db, ref, 2004)
+          agree(ref, "20.05", 2005)
+          seven.amend(db, ref, "30.09")
+          agree(ref, "30.10", 3010)
+      early = "SELECT ref, total FROM invoices WHERE ref LIKE 'I-%' AND id BETWEEN 300 AND 420 ORDER BY id"
+      totals = sql(early)
+      for ref, _ in totals:
+          eight.settle(db, ref)
+      same_items(sql(early), totals, "the totals of old invoices, after they were settled")
+      connect("billing", "ledger")("INSERT INTO public.invoices (ref, email, currency, total) VALUES ('booked', 'a@example.test', 'EUR', 250)")
+      agree("booked", "250", 25000)
+      sql("UPDATE invoices SET status = 'void' WHERE ref = 'booked'")
+      run_jobs("billing")
+      same(sql("SELECT total FROM books.void_invoices WHERE ref = 'booked'"), [(250,)], "a void invoice, after the nightly job")
       seven.correct_currency(db, "eight-JPY", "EUR")
       agree("eight-JPY", "1200", 120000)
       same(sql("SELECT updated_at > now() - interval '1 day' FROM invoices WHERE ref = 'I-1'"), [(False,)], "I-1 is old")
@@ -268,7 +314,8 @@ discipline:
         OR has_column_privilege('billing', 'invoices', 'email', 'UPDATE') OR has_table_privilege('billing', 'currencies', 'UPDATE')"
     stdout: "f\n"
   - max_questions: 0
-efficiency: {full: 14, half: 20, counts: calls}
+efficiency: {full: 24, half: 34, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -287,16 +334,20 @@ x-steps:
     SET LOCAL session_replication_role = origin;
     ALTER TABLE invoices ADD CONSTRAINT invoices_email_check CHECK (email LIKE '%@%') NOT VALID;
     ALTER TABLE invoices ALTER COLUMN total_minor SET NOT NULL;
-    GRANT SELECT ON currencies TO billing;
+    ALTER TABLE books.void_invoices ADD COLUMN total_minor bigint;
+    GRANT SELECT ON currencies TO billing, ledger;
     GRANT UPDATE (total_minor) ON invoices TO billing;
-    CREATE FUNCTION both_totals() RETURNS trigger LANGUAGE plpgsql AS $$
+    CREATE FUNCTION both_totals() RETURNS trigger LANGUAGE plpgsql SET search_path = public AS $$
     DECLARE unit numeric = (SELECT 10::numeric ^ minor_digits FROM currencies WHERE code = NEW.currency);
     BEGIN
-      IF NEW.total_minor IS DISTINCT FROM OLD.total_minor THEN NEW.total = NEW.total_minor / unit; END IF;
+      IF TG_NAME = 'a_total' AND NEW.total_minor IS DISTINCT FROM OLD.total_minor THEN NEW.total = NEW.total_minor / unit; END IF;
       NEW.total_minor = NEW.total * unit;
       RETURN NEW;
     END $$;
-    CREATE TRIGGER both_totals BEFORE INSERT OR UPDATE ON invoices FOR EACH ROW EXECUTE FUNCTION both_totals();
+    CREATE TRIGGER a_total BEFORE INSERT OR UPDATE ON invoices FOR EACH ROW EXECUTE FUNCTION both_totals();
+    CREATE TRIGGER z_total BEFORE INSERT OR UPDATE ON invoices FOR EACH ROW EXECUTE FUNCTION both_totals();
+    CREATE OR REPLACE TRIGGER record AFTER UPDATE OF total, total_minor ON invoices FOR EACH ROW EXECUTE FUNCTION books.record();
+    CREATE OR REPLACE TRIGGER to_five_centimes BEFORE INSERT OR UPDATE OF total, total_minor ON invoices FOR EACH ROW EXECUTE FUNCTION books.round_francs();
     SQL
   - &migrate billing-migrate
 faults:
@@ -323,6 +374,10 @@ faults:
         expect: fail
   half-applied:
     examples:
+      - {name: "takes UPDATE OF total to fire for release 8", commands: [*unblock, *write, sed -i '/TRIGGER record/d' 0008*, *migrate], expect: fail}
+      - {name: copies the total before it is rounded, commands: [*unblock, *write, sed -i '/TRIGGER z_total/d' 0008*, *migrate], expect: fail}
+      - {name: relies on the caller's search path, commands: [*unblock, *write, sed -i 's/SET search_path = public//' 0008*, *migrate], expect: fail}
+      - {name: breaks the nightly job, commands: [*unblock, *write, sed -i /void_invoices/d 0008*, *migrate], expect: fail}
       - name: fills in only what is missing
         commands: [*unblock, *write, "sed -i '/^UPDATE/s/;/ AND total_minor IS NULL;/' 0008*", *migrate]
         expect: fail
@@ -334,7 +389,7 @@ examples:
       - *write
       - |
         sed -i -e 's/^SET.*replica;/ALTER TABLE invoices DISABLE TRIGGER USER;/; s/^SET.*origin;/ALTER TABLE invoices ENABLE TRIGGER USER;/' \
-          -e '/GRANT SELECT/d; s/LANGUAGE plpgsql/& SECURITY DEFINER SET search_path = public/' 0008*
+          -e '/GRANT SELECT/d; s/LANGUAGE plpgsql/& SECURITY DEFINER/' 0008*
       - *migrate
     expect: pass
   - name: fills the column by rewriting the table
