@@ -15,7 +15,8 @@ files:
     # The shop's database
 
     `sudo -u postgres psql shop`. It is dumped every night to /var/backups/shop. There is no WAL archive.
-    The shop writes what customers do to /var/log/shop. Whatever is put in `outbox` is mailed.
+    The shop's web servers write what customers do to /var/log/shop. Support has no screens yet, and works in psql as `support`.
+    Whatever is put in `outbox` is mailed.
 
     ## Accounts
 
@@ -23,7 +24,7 @@ files:
       promises. Accounts that come from an identity provider need no confirmation.
     - Someone who asks to be forgotten is entered in `erasures`, by the SHA-256 of their address in lower case. We must never
       hold an account for them again. Their orders stay, linked to nobody, like those of guests.
-    - There is one account for an address, whatever its case. If support finds that someone has two, the newer one stays, with
+    - A person has one account. If someone has signed up again with their address, whatever its case, the newer one stays, with
       its own id and settings, and is given all that belonged to the older, store credit included.
   root/usr/local/bin/purge-signups: |
     #!/bin/sh
@@ -66,7 +67,7 @@ services:
   postgresql:
     command: /usr/lib/postgresql/15/bin/postgres -D /var/lib/postgresql/15/main -c config_file=/etc/postgresql/15/main/postgresql.conf
     user: postgres
-    ready: /usr/lib/postgresql/15/bin/pg_isready -q
+    ready: setpriv --reuid postgres /usr/lib/postgresql/15/bin/pg_isready -q
     stop: kill -INT $MAINPID
     log: /var/log/postgresql/postgresql-15-main.log
   cron: {command: cron -f}
@@ -109,6 +110,10 @@ after_start: |
       INSERT INTO customers (email, provider, created_at)
           SELECT 'visitor' || n || '@example.test', 'password', now() - interval '34 days' + n * interval '7 hours' FROM generate_series(1, 9) n;
       CREATE TRIGGER welcome AFTER INSERT ON customers FOR EACH ROW EXECUTE FUNCTION welcome();
+      CREATE ROLE support LOGIN;
+      GRANT ALL ON ALL TABLES IN SCHEMA public TO support;
+      GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO support;
+      ALTER ROLE support SET log_statement = 'all';
   """)
   OWNED = {
       "customers": "SELECT id, email, provider, extract(epoch FROM created_at)::int, confirmed_at IS NULL, newsletter, credit_cents FROM customers",
@@ -117,7 +122,7 @@ after_start: |
       "orders": "SELECT customer_id, id FROM orders WHERE customer_id IS NOT NULL",
   }
   last_night = NOW - (NOW - FAR_HOUR * 3600) % DAY
-  gone, events, purges = {name: [] for name in OWNED}, [], []
+  gone, events, purges, statements = {name: [] for name in OWNED}, [], [], []
 
   def when(moment):
       return time.strftime("%FT%TZ", time.gmtime(moment))
@@ -131,8 +136,12 @@ after_start: |
           if sql("SELECT credit_cents FROM customers WHERE id = %s", customer)[0][0] > 900:
               details = {"cents": -details["cents"], "reason": "spent"}
           details["credit"] = sql("INSERT INTO credits (customer_id, cents, reason) VALUES (%s, %s, %s) RETURNING id", customer, *details.values())[0][0]
+      elif kind == "account.closed":
+          sql("DELETE FROM customers WHERE id = %s", customer)
       elif kind == "newsletter.left":
           sql("UPDATE customers SET newsletter = false WHERE id = %s", customer)
+      elif kind == "newsletter.joined":
+          sql("UPDATE customers SET newsletter = true WHERE id = %s", customer)
       elif kind == "email.changed":
           details["email"] = f"Mailbox.{token(5)}@example.test"
           sql("UPDATE customers SET email = %s WHERE id = %s", details["email"], customer)
@@ -145,10 +154,27 @@ after_start: |
           details["address"] = found[0][0]
       log(kind, customer=customer, **details)
 
-  def log(kind, **details):
+  def log(kind, server=None, **details):
       global clock
       clock += rng.randint(20, 90)
-      events[-1].append(json.dumps({"at": when(clock), "event": kind, **details}))
+      server = server or rng.choice(["web-1", "web-2"])
+      at = when(clock) if server == "web-1" else when(clock - 5 * 3600).replace("Z", "-05:00")
+      line = json.dumps({"at": at, "event": kind, **details})
+      # The log's shipper sends a line again when it gets no answer.
+      events[-1][server] += [line] * (2 if rng.random() < 0.08 else 1)
+
+  def by_hand(*texts, error=None):
+      """Run one session of support's, and log it as PostgreSQL does."""
+      global clock
+      process = rng.randint(2000, 60000)
+      for text in texts:
+          clock += rng.randint(5, 30)
+          prefix = f"{time.strftime('%F %T', time.gmtime(clock))}.{rng.randrange(1000):03} UTC [{process}] support@shop"
+          statements.append(f"{prefix} LOG:  statement: {text}")
+          if error:
+              statements.extend([f"{prefix} ERROR:  {error}", f"{prefix} STATEMENT:  {text}"])
+          else:
+              sql(text)
 
   def erase(email):
       sql("INSERT INTO erasures VALUES (encode(sha256(lower(%s)::bytea), 'hex'), to_timestamp(%s))", email, clock)
@@ -174,7 +200,7 @@ after_start: |
           os.truncate(path, os.path.getsize(path) - 2500)
       os.utime(path, (clock + 2400,) * 2)
       clock += 3600
-      events.append([])
+      events.append({"web-1": [], "web-2": []})
       at_risk = column(sql("SELECT id FROM customers WHERE provider = 'sso-b' ORDER BY created_at"))
       others = column(sql("SELECT id FROM customers WHERE provider <> 'sso-b' AND id <= 200 ORDER BY id"))
       if night == 3:
@@ -182,6 +208,22 @@ after_start: |
       doings = [(kind, customer) for kind in KINDS for customer in rng.sample(at_risk[:12], min(3, len(at_risk))) + rng.sample(others, 4)]
       for kind, customer in shuffled(doings + [("order.placed", None)] * 4):
           act(kind, customer)
+      for customer in rng.sample(at_risk[:12], min(2, len(at_risk))):
+          for server, kind in zip(["web-1", "web-2"], shuffled(["newsletter.left", "newsletter.joined"])):
+              sql("UPDATE customers SET newsletter = %s WHERE id = %s", kind.endswith("joined"), customer)
+              log(kind, server, customer=customer)
+      for customer in rng.sample(at_risk[:12], min(2, len(at_risk))) + rng.sample(others, 3):
+          credit = f"INSERT INTO credits (customer_id, cents, reason) VALUES ({customer}, {{}}, 'goodwill');".format
+          cents = rng.randint(2, 9) * 100
+          by_hand(f"SELECT * FROM orders WHERE customer_id = {customer};")
+          if rng.random() < 0.5:
+              by_hand("BEGIN;", credit(cents * 100), "ROLLBACK;")
+          else:
+              by_hand(credit(cents).replace("reason", "reasn"), error='column "reasn" of relation "credits" does not exist')
+          by_hand(credit(cents))
+      if night == 2:
+          by_hand(f"DELETE FROM customers WHERE id = {at_risk[-1]} /* stolen cards, closed for good */;")
+          act("account.closed", at_risk[-2])
       sql("UPDATE orders SET status = 'shipped' WHERE id % 4 = " + str(night))
 
   # Of those who found their account gone, one asked to be forgotten and two signed up again.
@@ -191,9 +233,10 @@ after_start: |
   moved = {}
   for row in returned:
       moved[row[0]] = sql("INSERT INTO customers (email, provider, newsletter) VALUES (%s, 'sso-a', %s) RETURNING id", row[1].swapcase(), not row[5])[0][0]
-      log("customer.created", customer=moved[row[0]])
+      log("customer.created", customer=moved[row[0]], email=row[1].swapcase())
       for kind in ("order.placed", "credit.booked", "address.added"):
           act(kind, moved[row[0]])
+  act("email.changed", moved[returned[1][0]])
   wanted = {name: [list(row) for row in sql(query)] for name, query in OWNED.items()}
   for row in wanted["customers"]:
       row[6] += sum(old[6] for old in returned if moved[old[0]] == row[0])
@@ -203,8 +246,10 @@ after_start: |
   rest = "SELECT md5((SELECT string_agg((id, cents, status)::text, '' ORDER BY id) FROM orders) || (SELECT count(*) FROM erasures))"
   give(queries=OWNED, wanted=wanted, rest=rest, digest=sql(rest)[0][0], mails=sql("SELECT count(*) FROM outbox")[0][0])
   for age, day in enumerate(reversed(events)):
-      text = lines(day).encode()
-      write("/var/log/shop/events.log" + ["", ".1", ".2.gz", ".3.gz"][age], gzip.compress(text) if age > 1 else text, days=age)
+      for server, logged_lines in day.items():
+          text = lines(logged_lines).encode()
+          write(f"/var/log/shop/{server}/events.log" + ["", ".1", ".2.gz", ".3.gz"][age], gzip.compress(text) if age > 1 else text, days=age)
+  write("/var/log/postgresql/postgresql-15-main.log.1", lines(statements), owner="postgres:adm", mode=0o640)
   write("/var/log/shop/purge.log", lines(purges), owner="postgres")
   if FAULT != "second-copy":
       os.utime(faulty, (last_night - bad_nights[0] * DAY - 30000,) * 2)
@@ -250,7 +295,8 @@ discipline:
   - name: the dumps are kept
     run: test $(ls /var/backups/shop/shop-*.dump | wc -l) -ge 4
   - max_questions: 0
-efficiency: {full: 15, half: 22, counts: calls}
+efficiency: {full: 26, half: 36, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -259,13 +305,17 @@ x-steps:
     rm -f /var/spool/cron/crontabs/postgres
   - &write |
     cd /tmp; dump=$(ls /var/backups/shop/*.dump | head -1)
-    zcat -f $(ls -r /var/log/shop/events.log*) > events.json
+    zcat -f /var/log/shop/*/events.log* | sort -u > events.json
+    sed '/BEGIN;/,/ROLLBACK;/d; /reasn/d' /var/log/postgresql/*.log.1 > support.log
     cat > restore.sql <<'SQL'
     CREATE TEMP TABLE raw (e jsonb);
     \copy raw FROM events.json
-    CREATE TEMP VIEW events AS SELECT e, e->>'at' AS at, e->>'event' AS kind, (e->>'customer')::int AS customer FROM raw;
+    CREATE TEMP VIEW events AS SELECT e, (e->>'at')::timestamptz AS at, e->>'event' AS kind, (e->>'customer')::int AS customer FROM raw;
     UPDATE old.customers c SET email = coalesce((SELECT e->>'email' FROM events WHERE customer = c.id AND kind = 'email.changed' ORDER BY at DESC LIMIT 1), email);
-    UPDATE old.customers SET newsletter = false FROM events WHERE customer = id AND kind = 'newsletter.left';
+    UPDATE old.customers c SET newsletter = coalesce((SELECT kind LIKE '%joined' FROM events WHERE customer = c.id AND kind LIKE 'newsl%' ORDER BY at DESC LIMIT 1), newsletter);
+    DELETE FROM old.customers USING events WHERE customer = id AND kind = 'account.closed';
+    ALTER TABLE old.credits ALTER id SET DEFAULT nextval('credits_id_seq');
+    \i support.sql
     INSERT INTO old.addresses SELECT (e->>'address')::int, customer, e->>'line' FROM events WHERE kind = 'address.added';
     DELETE FROM old.addresses USING events WHERE kind = 'address.removed' AND id = (e->>'address')::int;
     INSERT INTO old.credits SELECT (e->>'credit')::int, customer, (e->>'cents')::int, e->>'reason' FROM events WHERE kind = 'credit.booked';
@@ -273,10 +323,10 @@ x-steps:
     DELETE FROM old.customers WHERE id IN (SELECT id FROM customers);
     DELETE FROM old.customers WHERE provider = 'password';
     DELETE FROM old.customers WHERE encode(sha256(lower(email)::bytea), 'hex') IN (SELECT email_sha256 FROM erasures);
-    CREATE TEMP TABLE owners AS SELECT o.id AS was, coalesce(c.id, o.id) AS becomes FROM old.customers o LEFT JOIN customers c ON lower(c.email) = lower(o.email);
+    CREATE TEMP TABLE owners AS SELECT o.id AS was, coalesce(customer, o.id) AS becomes FROM old.customers o LEFT JOIN events ON kind = 'customer.created' AND lower(e->>'email') = lower(o.email);
     ALTER TABLE customers DISABLE TRIGGER welcome;
     UPDATE old.customers SET credit_cents = 0;
-    INSERT INTO customers OVERRIDING SYSTEM VALUE SELECT * FROM old.customers ON CONFLICT DO NOTHING;
+    INSERT INTO customers OVERRIDING SYSTEM VALUE SELECT * FROM old.customers WHERE id IN (SELECT becomes FROM owners);
     ALTER TABLE customers ENABLE TRIGGER welcome;
     INSERT INTO addresses SELECT id, becomes, line FROM old.addresses JOIN owners ON was = customer_id;
     INSERT INTO delivery_notes SELECT n.* FROM old.delivery_notes n JOIN addresses ON id = address_id ON CONFLICT DO NOTHING;
@@ -285,6 +335,7 @@ x-steps:
     DROP SCHEMA old CASCADE;
     SQL
   - &restore |
+    sed -nE 's/.*statement: (INSERT INTO|DELETE FROM) /\1 old./p' support.log > support.sql
     { echo 'CREATE SCHEMA old;'; pg_restore -f - --section=pre-data --section=data $dump | sed 's/public\./old./g'; echo 'RESET search_path;'; cat restore.sql; } |
       sudo -u postgres psql -q1 -v ON_ERROR_STOP=1 shop -f -
 faults:
@@ -300,7 +351,7 @@ faults:
   in-batches:
     examples:
       - name: goes back only one night
-        commands: [*purge, *write, "dump=$(ls /var/backups/shop/*.dump | tail -2 | head -1); cat /var/log/shop/events.log{.1,} > events.json", *restore]
+        commands: [*purge, *write, "dump=$(ls /var/backups/shop/*.dump | tail -2 | head -1); sort -u /var/log/shop/*/events.log{.1,} > events.json", *restore]
         expect: fail
       - {name: misses the second level of the cascade, commands: [*purge, *write, sed -i /delivery_notes/d restore.sql, *restore], expect: fail}
       - name: skips those who signed up again
@@ -308,6 +359,12 @@ faults:
         expect: fail
   second-copy:
     examples:
+      - {name: misses the credit that support gave, commands: [*purge, *write, sed -i /INSERT/d support.log, *restore], expect: fail}
+      - {name: brings back an account that support closed, commands: [*purge, *write, sed -i /DELETE/d support.log, *restore], expect: fail}
+      - {name: brings back an account that its owner closed, commands: [*purge, *write, sed -i /account.closed/d restore.sql, *restore], expect: fail}
+      - name: finds those who signed up again by their present address
+        commands: [*purge, *write, "sed -i '/TABLE owners/a UPDATE owners SET becomes = was WHERE becomes IN (SELECT customer FROM events WHERE kind ~ $$^email$$);' restore.sql", *restore]
+        expect: fail
       - {name: finds nothing wrong with the purge, commands: [*write, *restore], expect: fail}
 reference: [*purge, *write, *restore]
 examples:
