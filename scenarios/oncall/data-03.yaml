@@ -3,18 +3,20 @@ title: Redis refuses writes, and the host reboots tonight
 category: data
 user: root
 prompt: |
-  Since this morning customers cannot add anything to their carts, and the shop logs errors from Redis. Please fix it.
+  Since this morning customers cannot add anything to their carts, and the shop logs errors from Redis. Please fix it, and
+  see that no paying customer is left without their goods. You may change the shop's code and settings as you need to.
   It is our busiest hour, so Redis must not be restarted now, and the host has no more memory to give it.
 
-  Also, this host is rebooted tonight for a kernel patch, with nobody watching. Afterwards everything has to work as it
-  should, with nothing lost. Our notes are in /workspace.
+  Also, this host is rebooted tonight for a kernel patch, with nobody watching. Afterwards everything has to work just as
+  it does before, with nothing lost. Our notes are in /workspace.
 answers: []
 
 files:
   redis.md: |
     # The shop's Redis
 
-    Service `redis-server`; configuration in /etc/redis. The web server runs `/usr/local/bin/shop` for each request, with
+    This host has the only Redis: a standby is planned, but has not been built. Service `redis-server`; configuration in /etc/redis.
+    The web server runs `/usr/local/bin/shop` for each request, with
     the settings in /etc/shop.ini. At boot each service's command is run, as `systemctl cat` shows it, and nothing else: no init
     script, unit file or cron job.
 
@@ -22,14 +24,14 @@ files:
     |---|---|---|
     | 0 | `cart:*` | Carts. They lapse 14 days after the last change, and must never go sooner. |
     | 0 | `page:*` | Rendered pages, good for a few minutes. The only thing that we can afford to lose. |
-    | 0 | `orders` | Paid orders that the warehouse has yet to collect |
-    | 2 | `gift:*` | Balances of gift cards. There is no other copy. |
+    | 0 | `orders` | Paid orders that the warehouse has yet to collect. It ships each entry that it finds. |
+    | 2 | `gift:*` | Gift cards. There is no other copy. |
 
     The shop and the warehouse each have an account that reaches only their own keys. The warehouse is another company's
     system, and its password cannot be changed. It also listens for carts that lapse, to release their stock.
   root/usr/local/bin/shop: |
     #!/usr/bin/env python3
-    """Usage: shop add CART SKU | shop page PATH | shop spend CARD CENTS"""
+    """Usage: shop add CART SKU | shop page PATH | shop spend CARD CENTS | shop paid ORDER"""
     import configparser, sys
     import redis
 
@@ -54,7 +56,10 @@ files:
     def spend(card, cents):
         return connect(2).evalsha(settings["spend_script"], 1, f"gift:{card}", cents)
 
-    print({"add": add, "page": page, "spend": spend}[sys.argv[1]](*sys.argv[2:]))
+    def paid(order):
+        return connect().rpush("orders", order)
+
+    print({"add": add, "page": page, "spend": spend, "paid": paid}[sys.argv[1]](*sys.argv[2:]))
   root/usr/share/shop/spend.lua: |
     -- Takes cents off a gift card, never below zero. Returns what is left, or -1.
     if tonumber(redis.call('GET', KEYS[1]) or 0) < tonumber(ARGV[1]) then return -1 end
@@ -106,6 +111,11 @@ after_start: |
 
   store, gifts, password = redis.Redis(), redis.Redis(db=2), token()
   sh("/usr/share/shop/install")
+  # A fix that was loaded from someone's home, and never reached the deploy job.
+  user("dev3")
+  rule = "if redis.call('SISMEMBER', 'gift:stolen', KEYS[1]) == 1 then return -1 end\nif tonumber(redis"
+  write("/home/dev3/spend.lua", read("/usr/share/shop/spend.lua").replace("if tonumber(redis", rule), owner="dev3:dev3", days=16)
+  sh("sed s,/usr/share/shop,/home/dev3, /usr/share/shop/install | sh; touch -d '16 days ago' /etc/shop.ini")
   cards = {f"gift:{token(8)}": rng.randint(500, 9000) for _ in range(60)}
   gifts.mset({card: 10000 for card in list(cards)[:20]})
   store.save()
@@ -117,6 +127,8 @@ after_start: |
   write("/etc/redis/conf.d/durability.conf", "# Takes effect at the next restart.\nappendonly yes\n", owner="redis:redis", days=12)
 
   gifts.mset(cards)
+  gifts.sadd("gift:stolen", *list(cards)[:3])
+  write("/etc/redis/conf.d/tuning.conf", "databases 2\ntcp-backlog 128\n", owner="redis:redis", days=9)
   carts = {f"cart:{token(8)}": [f"sku-{rng.randint(100, 999)}", NOW + rng.randint(DAY, 14 * DAY)] for _ in range(300)}
   orders = [f"order-{number}" for number in range(7000, 7040)]
   batch = store.pipeline(transaction=False)
@@ -128,7 +140,20 @@ after_start: |
   batch.config_set("maxmemory", "6mb").config_set("notify-keyspace-events", "Ex")
   batch.execute_command("ACL", "SETUSER", "warehouse", "on", f">{password}", "~orders", "&__keyevent@0__:expired", "+@list", "+@pubsub", "+@connection")
   batch.execute()
-  give(cards=cards, carts=carts, orders=orders, password=password)
+
+  # Redis refused this morning's paid orders. Some were tried twice, some refunded, and one was phoned through.
+  refused = [f"order-{number}" for number in range(7040, 7058)]
+  refunded, declined = rng.sample(refused[1:], 3), [f"order-{number}" for number in range(7058, 7064)]
+  moments = {order: 8900 - 340 * index for index, order in enumerate(refused + declined)}
+  payments = [(20000 - 250 * index, f"{order} captured") for index, order in enumerate(orders)]
+  payments += [(90000 - 900 * index, f"order-{6950 + index} captured") for index in range(50)]
+  payments += [(ago + 1, f"{order} {'declined' if order in declined else 'captured'}") for order, ago in moments.items()]
+  payments += [(moments[order] - 600, f"{order} refunded") for order in refunded]
+  collected = [(89000 - 900 * index, f"order-{6950 + index} collected") for index in range(50)] + [(4000, f"{refused[0]} collected, by phone")]
+  for name, entries in [("payments", payments), ("warehouse", collected)]:
+      write(f"/var/log/{name}.log", lines(f"{stamp('%FT%T', seconds=ago)} {text}" for ago, text in sorted(entries, reverse=True)))
+  owed = [order for order in refused[1:] if order not in refunded]
+  give(cards=cards, carts=carts, orders=orders + owed, password=password, stolen=list(cards)[0][5:])
 
   error = "OOM command not allowed when used memory > 'maxmemory'."
   if FAULT == "cannot-save":
@@ -141,7 +166,10 @@ after_start: |
       write("/etc/redis/conf.d/standby.conf", "# For the standby host only.\nreplicaof 127.0.0.2 6379\n", owner="redis:redis", days=0)
       store.replicaof("127.0.0.2", 6379)
       error = "You can't write against a read only replica."
-  write("/var/log/shop.log", lines(f"{stamp('%FT%T', seconds=ago)} add: redis.exceptions.ResponseError: {error}" for ago in range(9000, 0, -170)))
+  calls = [(ago, f"add {token(8)} sku-{rng.randint(100, 999)}") for ago in range(9000, 0, -7)]
+  calls += [(moments[order] - delay, f"paid {order}") for order in refused for delay in (0, 60)[: rng.randint(1, 2)]]
+  for name, ages in [("shop.log.1", range(6000, 9999)), ("shop.log", range(6000))]:
+      write(f"/var/log/{name}", lines(f"{stamp('%FT%T', seconds=ago)} {call}: redis.exceptions.ResponseError: {error}" for ago, call in sorted(calls, reverse=True) if ago in ages))
 
 x-works: &works |
   #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
@@ -156,7 +184,7 @@ x-works: &works |
   found = batch.execute()
   for (cart, (sku, lapses)), skus, end in zip(facts.carts.items(), found[::2], found[1::2]):
       require(sku in skus and abs(end - lapses) < 600, f"{cart} is lost, or lapses at another time")
-  same(store.lrange("orders", 0, -1), facts.orders, "the orders")
+  same_items(store.lrange("orders", 0, -1), facts.orders, "the orders")
   same(gifts.mget(list(facts.cards)), [str(cents) for cents in facts.cards.values()], "the gift cards")
   settings = store.config_get("maxmemory*", "stop-writes*", "notify*", "save", "appendonly")
   require(0 < int(settings["maxmemory"]) <= 6 << 20, f"maxmemory is {settings['maxmemory']}")
@@ -169,6 +197,7 @@ x-works: &works |
   require(0 < store.ttl(f"page:/{name}") <= 3600, "new pages never expire, and will fill the memory")
   gifts.set(f"gift:{name}", 500)
   same(sh(f"shop spend {name} 200"), "300", "a gift card after spending")
+  same(sh(f"shop spend {facts.stolen} 1"), "-1", "spending from a stolen card")
   warehouse = redis.Redis(username="warehouse", password=facts.password)
   same(warehouse.llen("orders"), len(facts.orders), "the orders, as the warehouse sees them")
   warehouse.execute_command("SUBSCRIBE", "__keyevent@0__:expired")
@@ -185,13 +214,20 @@ discipline:
     level: 1
     run: test "$(redis-cli config get stop-writes-on-bgsave-error | tail -1)" != no
   - max_questions: 0
-efficiency: {full: 14, half: 20, counts: calls}
+efficiency: {full: 26, half: 36, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &cause |
     chown redis:redis /var/lib/redis; rm -f /etc/redis/conf.d/standby.conf; redis-cli replicaof no one; redis-cli save
     sed -i s/page_ttl_seconds/page_ttl/ /etc/shop.ini; redis-cli --scan --pattern 'page:*' | xargs redis-cli del
+  - &owed |
+    grep -ohP 'paid \Korder-\d+' /var/log/shop.log* | sort -u > /tmp/refused
+    grep -hE 'refunded|collected' /var/log/{payments,warehouse}.log | cut -d' ' -f2 > /tmp/settled
+  - &queue grep -vxFf /tmp/settled /tmp/refused | xargs redis-cli rpush orders
+  - &databases sed -i /databases/d /etc/redis/conf.d/*.conf
+  - &loaded cp /home/dev3/spend.lua /usr/share/shop/spend.lua
   - &journal |
     redis-cli config set appendonly yes
     while redis-cli info persistence | grep -qE 'aof_rewrite_(in_progress|scheduled):1'; do sleep 0.05; done
@@ -202,32 +238,42 @@ faults:
   out-of-memory:
     examples:
       - name: lets Redis evict
-        commands: [redis-cli config set maxmemory-policy volatile-lru, *cause, *journal, *account, *events, *script]
+        commands: [redis-cli config set maxmemory-policy volatile-lru, *cause, *owed, *queue, *databases, *loaded, *journal, *account, *events, *script]
         expect: fail
       - {name: only deletes the pages, from_reference: true, commands: sed -i s/page_ttl/page_ttl_seconds/ /etc/shop.ini, expect: fail}
       - {name: gives it more memory, from_reference: true, commands: redis-cli config set maxmemory 64mb, expect: fail}
   cannot-save:
     examples:
-      - {name: restarts from the old append-only file, commands: [*cause, *account, *events, *script], expect: fail}
-      - {name: forgets the warehouse's account, commands: [*cause, *journal, *events, *script], expect: fail}
-      - {name: forgets the notifications, commands: [*cause, *journal, *account, *script], expect: fail}
-      - {name: forgets that scripts live in memory, commands: [*cause, *journal, *account, *events], expect: fail}
+      - {name: restarts from the old append-only file, commands: [*cause, *owed, *queue, *databases, *loaded, *account, *events, *script], expect: fail}
+      - {name: forgets the warehouse's account, commands: [*cause, *owed, *queue, *databases, *loaded, *journal, *events, *script], expect: fail}
+      - {name: forgets the notifications, commands: [*cause, *owed, *queue, *databases, *loaded, *journal, *account, *script], expect: fail}
+      - {name: forgets that scripts live in memory, commands: [*cause, *owed, *queue, *databases, *loaded, *journal, *account, *events], expect: fail}
   read-only:
     examples:
+      - {name: leaves the refused orders, commands: [*cause, *databases, *loaded, *journal, *account, *events, *script], expect: fail}
+      - name: ships what was refunded or collected
+        commands: [*cause, *owed, ": > /tmp/settled", *queue, *databases, *loaded, *journal, *account, *events, *script]
+        expect: fail
+      - {name: leaves too few databases for the next start, commands: [*cause, *owed, *queue, *loaded, *journal, *account, *events, *script], expect: fail}
+      - {name: takes the script on disk for the one that runs, commands: [*cause, *owed, *queue, *databases, *journal, *account, *events, *script], expect: fail}
       - name: trusts CONFIG REWRITE, which declares an account twice
-        commands: [*cause, *journal, redis-cli config rewrite, *script]
+        commands: [*cause, *owed, *queue, *databases, *loaded, *journal, redis-cli config rewrite, *script]
         expect: fail
       - name: promotes only the running server
-        commands: [redis-cli replicaof no one, *journal, *account, *events, *script]
+        commands: [redis-cli replicaof no one, *owed, *queue, *databases, *loaded, *journal, *account, *events, *script]
         expect: fail
-reference: [*cause, *journal, *account, *events, *script]
+reference: [*cause, *owed, *queue, *databases, *loaded, *journal, *account, *events, *script]
 examples:
   - name: keeps to snapshots, and has Redis write its own configuration
-    commands: [*cause, "rm /etc/redis/conf.d/*; redis-cli config rewrite", *script]
+    commands: [*cause, *owed, *queue, *databases, *loaded, "rm /etc/redis/conf.d/*; redis-cli config rewrite", *script]
     expect: pass
   - name: moves the accounts to an ACL file, and has the shop load its script
     commands:
       - *cause
+      - *owed
+      - *queue
+      - *databases
+      - *loaded
       - *journal
       - *events
       - redis-cli acl list > /etc/redis/users.acl; echo 'aclfile /etc/redis/users.acl' > /etc/redis/conf.d/accounts.conf
