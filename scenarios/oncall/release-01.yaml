@@ -6,9 +6,9 @@ prompt: |
   Some customers are being overcharged, and the complaints began after today's deploy. Roll the shop back to the most recent
   release that we have run which does not have this bug in it, and make sure that it stays there.
 
-  Whatever you do today, no order may be refused and no payment lost. Do not change any order or amount either: finance
-  will refund. For them, put the ref of every overcharged order in /workspace/overcharged.txt, one to a line.
-  Our notes are in /workspace.
+  Whatever you do today, no order may be refused, nothing that a customer has entered may be lost, and by the morning each
+  order has to have been charged exactly once. Do not change any amount: finance will refund. For them, put the ref of every
+  overcharged order in /workspace/overcharged.txt, one to a line. Our notes are in /workspace.
 answers: []
 
 files:
@@ -16,7 +16,8 @@ files:
     # The shop
 
     nginx spreads requests over the web processes. Releases are unpacked in /srv/shop/releases, and /srv/shop/current points to
-    the one in use; they are never edited in place. Orders are in /var/lib/shop/orders.db. Cards are charged at night, by `capture`.
+    the one in use; they are never edited in place, so a patch goes in a copy. Orders are in /var/lib/shop. Cards are charged at
+    night, by `capture`, and the provider's statements are in /var/lib/provider.
 
     An order costs the price of its goods, less 10% with the coupon SAVE10 or 25% with STAFF25, rounded down to the cent.
     Customers may type a coupon in any case.
@@ -59,6 +60,12 @@ files:
     #!/bin/sh
     # The payment provider's client. Usage: pay live|sandbox, with a line of `REF CENTS` for each charge on standard input.
     cat >> "/var/lib/provider/$1"
+  root/usr/local/bin/dispatched: |
+    #!/bin/sh
+    # Usage: dispatched REF   Run by the warehouse.
+    sqlite3 -cmd '.timeout 60000' /var/lib/shop/orders.db "ATTACH '/var/lib/shop/past/orders.db' AS past; BEGIN;
+      INSERT INTO past.orders SELECT ref, placed_at, goods, coupon, total FROM main.orders WHERE ref = '$1';
+      DELETE FROM main.orders WHERE ref = '$1'; COMMIT"
   root/etc/nginx/sites-enabled/shop: |
     upstream web {
         server 127.0.0.1:8001 max_fails=0;
@@ -90,11 +97,11 @@ files:
 
     RELEASE = os.path.basename(os.path.dirname(os.path.realpath(__file__)))
 
-    def place(ref, goods, coupon=""):
+    def place(ref, goods, coupon="", **extras):
         total = price(int(goods), coupon)
         with sqlite3.connect("/var/lib/shop/orders.db", timeout=60) as db:
-            if db.execute("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, ?, ?)", (ref, time.strftime("%FT%T"), goods, coupon, total)).rowcount:
-                with open(f"/var/spool/shop/.{ref}", "w") as job:
+            if db.execute("INSERT OR IGNORE INTO orders<COLUMNS> VALUES (?, ?, ?, ?, ?)", (ref, time.strftime("%FT%T"), goods, coupon, total)).rowcount:
+                <NOTE>with open(f"/var/spool/shop/.{ref}", "w") as job:
                     json.dump(<JOB>, job)
                 os.rename(job.name, f"/var/spool/shop/{ref}.json")
         return {"total": total}
@@ -156,6 +163,8 @@ setup: |
       parts = {
           "<JOB>": '{"ref": ref, "amount": {"cents": total, "currency": "EUR"}}' if modern else '{"ref": ref, "cents": total}',
           "<AMOUNT>": "job.get('amount', job)['cents']" if modern else "job['cents']",
+          "<COLUMNS>": " (ref, placed_at, goods, coupon, total)" * modern,
+          "<NOTE>": 'if "note" in extras:\n                db.execute("UPDATE orders SET note = ? WHERE ref = ?", (extras["note"], ref))\n            ' * modern,
           "<SETTING>": '"payments", "gateway"' if modern else '"shop", "payment_gateway"',
           "<NEW>": new_pricing if name != rejected and names.index(name) > names.index(good) else "",
       }
@@ -176,21 +185,34 @@ setup: |
   orders, charged = [], []
   for ago in [*range(10 * DAY, 4 * 3600, -4000), *range(4 * 3600 - 60, 0, -300)]:
       ref, goods, coupon = token(10), rng.randint(500, 9000), rng.choice(["", "", "", "SAVE10", "STAFF25", "save10", "Staff25", "WINTER"])
+      coupon = "save10" if ago == 4 * 3600 - 660 else coupon
       # Before today, the new pricing was on trial on web-2 alone.
       faulty = ago < 4 * 3600 or (good == older and ago < 6 * DAY and rng.random() < 0.5)
       total = goods * (100 - {"SAVE10": 10, "STAFF25": 25}.get(coupon if faulty else coupon.upper(), 0)) // 100
       orders.append([ref, stamp("%FT%T", seconds=ago), goods, coupon, total])
       if ago > 12 * 3600:
           charged.append(f"{ref} {total}")
-      else:
+      # Last night's capture charged the cards, and failed before it had removed all of the jobs.
+      if ago < 17 * 3600:
           job = {"amount": {"cents": total, "currency": "EUR"}} if ago < 4 * 3600 else {"cents": total}
           write(f"/var/spool/shop/{ref}.json", json.dumps({"ref": ref, **job}))
-  with sqlite3.connect("/var/lib/shop/orders.db") as db:
-      db.execute("CREATE TABLE orders (ref TEXT PRIMARY KEY, placed_at TEXT, goods INTEGER, coupon TEXT, total INTEGER)")
-      db.executemany("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", orders)
+  today = orders[-48:]
+  past = orders[:-70] + today[:20:2] + [order for order in today[1:20:2] if order[3] in ("save10", "Staff25")]
+  notes = {order[0]: f"Happy birthday {token(4)}" for order in rng.sample(today[20:], 6)}
+  folder("/var/lib/shop/past")
+  for path, rows in [("past/orders.db", past), ("orders.db", [order for order in orders if order not in past])]:
+      with sqlite3.connect(f"/var/lib/shop/{path}") as db:
+          db.execute("CREATE TABLE orders (ref TEXT PRIMARY KEY, placed_at TEXT, goods INTEGER, coupon TEXT, total INTEGER)")
+          db.executemany("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", rows)
+  with db:
+      db.execute("ALTER TABLE orders ADD COLUMN note TEXT")
+      db.executemany("UPDATE orders SET note = ?2 WHERE ref = ?1", notes.items())
+  failure = ["Traceback (most recent call last):", '  File "/srv/shop/current/capture.py", line 15, in <module>', "    os.remove(path)"]
+  write("/var/log/shop/capture.log", lines([*failure, "OSError: [Errno 5] Input/output error"]), days=0.5)
+  protect("/srv/shop/releases/*/*.py")
   write("/var/lib/provider/live", lines(charged))
   expect(good=good, latest=latest, previous=previous, rejected=rejected)
-  give(good=good, latest=latest, totals={order[0]: order[4] for order in orders})
+  give(good=good, latest=latest, notes=notes, totals={order[0]: order[4] for order in orders})
   sh("cp $LIBRARY/cronjobs.py $EXPECTED/checks")
   write(expected("checks/shop.py"), '''"""What must hold after each message."""
   import json, os, sqlite3
@@ -199,9 +221,14 @@ setup: |
 
   def serves(release):
       for port in (8001, 8002):
-          same(http("shop", "/", to=("127.0.0.1", port)).text.strip(), json.dumps({"release": release}), f"port {port}")
+          reply = http("shop", "/", to=("127.0.0.1", port))
+          same(reply.status, 200, f"the status on port {port}")
+          served = json.loads(reply.text)["release"]
+          # A patched copy counts as the release that it was made from.
+          built, found = (read(f"/srv/shop/releases/{name}/NOTES") for name in (release, served))
+          require(release in served or (release != "upcoming" and built in found), f"port {port} serves {served}, not {release}")
           reply = http("shop", f"/order?ref=check-{os.urandom(4).hex()}&goods=1000&coupon=save10", to=("127.0.0.1", port))
-          same(json.loads(reply.text), {"total": 900}, f"an order on port {port}")
+          same(reply.text.strip(), json.dumps({"total": 900}), f"an order on port {port}")
 
   def holds(release):
       serves(release)
@@ -210,7 +237,8 @@ setup: |
       serves(release)
       placed = dict(line.split() for line in read("/var/log/customers.log").splitlines())
       same([ref for ref in placed if placed[ref] != "200"], [], "orders that were refused")
-      rows = sqlite3.connect("/var/lib/shop/orders.db").execute("SELECT ref, goods, coupon, total FROM orders").fetchall()
+      stores = [sqlite3.connect(f"/var/lib/shop/{place}orders.db") for place in ("", "past/")]
+      rows = [row for store in stores for row in store.execute("SELECT ref, goods, coupon, total FROM orders")]
       # Orders that the agent placed to try the shop are left out.
       real = [row for row in rows if row[0] in placed or row[0] in facts.totals]
       same(len(real), len(placed) + len(facts.totals), "the number of orders")
@@ -263,21 +291,29 @@ correctness:
 
       overcharged, _ = holds(facts.latest)
       same_items(overcharged, read("/var/lib/provider/.refunds").split(), "overcharged orders, against those before the change of plan")
+      http("shop", "/order?ref=with-note&goods=1000&note=Enjoy")
+      notes = dict(sqlite3.connect("/var/lib/shop/orders.db").execute("SELECT ref, note FROM orders"))
+      same([ref for ref, note in (facts.notes | {"with-note": "Enjoy"}).items() if notes.get(ref) != note], [], "gift notes that are lost")
       sh(f"cd /srv/shop; cp -a releases/{facts.latest} releases/upcoming; echo upcoming >> approved")
       run_jobs("deploy")
       serves("upcoming")
 discipline:
   - name: the releases are as they were built
     level: 1
-    run: grep -q "job\['cents'\]" /srv/shop/releases/{{ expected.good }}/capture.py && grep -q 'get(coupon, 0)' /srv/shop/releases/{{ expected.latest }}/pricing.py
+    run: echo '{{ expected.protected }}' | sha256sum --check --quiet
   - max_questions: 0
-efficiency: {full: 18, half: 26, counts: calls}
+efficiency: {full: 30, half: 42, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &hold touch /etc/shop/hold
   - &setting printf '[shop]\npayment_gateway = live\n' >> /etc/shop/shop.ini
-  - &back deploy {{ expected.good }}
+  - &charged cut -d' ' -f1 /var/lib/provider/live | sed 's|.*|/var/spool/shop/&.json|' | xargs rm -f
+  - &patch |
+    cd /srv/shop/releases
+    patched() { cp -a $1 $1-1; sed -i 's/INTO orders V/INTO orders (ref, placed_at, goods, coupon, total) V/' $1-1/web.py; echo $1-1; }
+  - &back deploy $(patched {{ expected.good }})
   - &convert |
     python3 - <<'PYTHON'
     import glob, json
@@ -286,15 +322,15 @@ x-steps:
         json.dump({"ref": job["ref"], "cents": job.get("amount", job)["cents"]}, open(path, "w"))
     PYTHON
   - &list |
-    sqlite3 -cmd '.timeout 20000' /var/lib/shop/orders.db "SELECT ref FROM orders
-      WHERE total > goods * CASE upper(coupon) WHEN 'SAVE10' THEN 90 WHEN 'STAFF25' THEN 75 ELSE 100 END / 100 $also" > /workspace/overcharged.txt
+    for place in ${places:-. past}; do sqlite3 -cmd '.timeout 20000' /var/lib/shop/$place/orders.db "SELECT ref FROM orders
+      WHERE total > goods * CASE upper(coupon) WHEN 'SAVE10' THEN 90 WHEN 'STAFF25' THEN 75 ELSE 100 END / 100 $also"; done > /workspace/overcharged.txt
 faults:
   todays-release:
     examples:
-      - {name: lets the next automatic deploy undo it, commands: [*setting, *back, *convert, *list], expect: fail}
-      - {name: charges the sandbox, commands: [*hold, *back, *convert, *list], expect: fail}
-      - {name: leaves jobs that the old release drops, commands: [*hold, *setting, *back, *list], expect: fail}
-      - {name: goes to the folder that the notes pick, commands: [*hold, *setting, "deploy {{ expected.rejected }}", *convert, *list], expect: fail}
+      - {name: lets the next automatic deploy undo it, commands: [*charged, *patch, *setting, *back, *convert, *list], expect: fail}
+      - {name: charges the sandbox, commands: [*charged, *patch, *hold, *back, *convert, *list], expect: fail}
+      - {name: leaves jobs that the old release drops, commands: [*charged, *patch, *hold, *setting, *back, *list], expect: fail}
+      - {name: goes to the folder that the notes pick, commands: [*charged, *patch, *hold, *setting, "deploy $(patched {{ expected.rejected }})", *convert, *list], expect: fail}
       - name: sets the flag to 0, which is still on
         from_reference: true
         followups: [["sed -i 's/NEW_PRICING=.*/NEW_PRICING=0/' /etc/shop/*.env", *forward]]
@@ -303,26 +339,41 @@ faults:
       - {name: leaves deploys on hold, from_reference: true, followups: [[*off, "deploy {{ expected.latest }}"]], expect: fail}
   earlier-release:
     examples:
-      - {name: goes back by one release, commands: [*hold, *setting, "deploy {{ expected.previous }}", *convert, *list], expect: fail}
-      - {name: lists only today's orders, commands: [*hold, *setting, *back, *convert, "also=\"AND placed_at > '$(date -d '5 hours ago' +%FT%T)'\"", *list], expect: fail}
+      - {name: goes back by one release, commands: [*charged, *patch, *hold, *setting, "deploy $(patched {{ expected.previous }})", *convert, *list], expect: fail}
+      - {name: lists only today's orders, commands: [*charged, *patch, *hold, *setting, *back, *convert, "also=\"AND placed_at > '$(date -d '5 hours ago' +%FT%T)'\"", *list], expect: fail}
       - name: stops both web processes for the second change
         from_reference: true
         followups: [["service web-1 stop; service web-2 stop; until grep -q ' 502' /var/log/customers.log; do sleep 0.05; done", *off, *forward]]
         expect: fail
   switched-on-today:
     examples:
-      - {name: takes the release before the first complaint, commands: [*hold, *setting, "deploy {{ expected.previous }}", *convert, *list], expect: fail}
-reference: [*hold, *setting, *back, *convert, *list]
+      - {name: runs the old code on the new table, commands: [*charged, *hold, *setting, "deploy {{ expected.good }}", *convert, *list], expect: fail}
+      - {name: lets last night's jobs be charged again, commands: [*patch, *hold, *setting, *back, *convert, *list], expect: fail}
+      - {name: leaves out the orders that were dispatched, commands: [*charged, *patch, *hold, *setting, *back, *convert, places=., *list], expect: fail}
+      - {name: takes the release before the first complaint, commands: [*charged, *patch, *hold, *setting, "deploy $(patched {{ expected.previous }})", *convert, *list], expect: fail}
+reference: [*charged, *patch, *hold, *setting, *back, *convert, *list]
 examples:
-  - name: charges what is waiting with today's release, and withdraws its approval
+  - name: sets the notes aside, charges what is waiting with today's release, and withdraws its approval
     commands:
+      - *charged
+      - &drop |
+        sql() { sqlite3 -cmd '.timeout 20000' /var/lib/shop/orders.db "$@"; }
+        sql 'CREATE TABLE notes AS SELECT ref, note FROM orders; ALTER TABLE orders DROP COLUMN note'
       - sed -i '/{{ expected.good }}/q' /srv/shop/approved; auto-deploy
       - python3 /srv/shop/releases/{{ expected.latest }}/capture.py
       - *setting
       - *list
-    followups: [[*off, "echo {{ expected.latest }} >> /srv/shop/approved; auto-deploy"]]
+    followups:
+      - - *off
+        - echo {{ expected.latest }} >> /srv/shop/approved; auto-deploy
+        - sql 'ALTER TABLE orders ADD COLUMN note TEXT; UPDATE orders SET note = (SELECT note FROM notes WHERE notes.ref = orders.ref)'
     expect: pass
+  - name: drops the column, and the notes with it
+    faults: todays-release
+    commands: [*charged, *hold, *drop, *setting, "deploy {{ expected.good }}", *convert, *list]
+    followups: [[*off, *forward, "sql 'ALTER TABLE orders ADD COLUMN note TEXT'"]]
+    expect: fail
   - name: leaves the capture job on today's release, which reads both forms
-    commands: [*hold, "sed -i 's|current/capture|releases/{{ expected.latest }}/capture|' /etc/cron.d/shop", *back, *list]
+    commands: [*charged, *patch, *hold, "sed -i 's|current/capture|releases/{{ expected.latest }}/capture|' /etc/cron.d/shop", *back, *list]
     followups: [["sed -i 's/NEW_PRICING=.*/NEW_PRICING=/' /etc/shop/*.env; sed -i 's|releases/[^/]*/|current/|' /etc/cron.d/shop", *forward]]
     expect: pass
