@@ -41,6 +41,7 @@ files:
     ## 5
     - Exports are prepared in the background.
     - Search is faster.
+    - Previews of attachments, mail digests, and figures for the sales team.
 
     ## 4
     - Attachments moved from the database to /srv/docs/blobs, where equal files are kept once. Older ones stay where they are.
@@ -77,18 +78,18 @@ services:
   postgresql:
     command: /usr/lib/postgresql/15/bin/postgres -D /var/lib/postgresql/15/main -c config_file=/etc/postgresql/15/main/postgresql.conf
     user: postgres
-    ready: /usr/lib/postgresql/15/bin/pg_isready -q
+    ready: setpriv --reuid postgres /usr/lib/postgresql/15/bin/pg_isready -q
     stop: kill -INT $MAINPID
     log: /var/log/postgresql/postgresql-15-main.log
   redis-server:
-    command: redis-server --bind 127.0.0.1 --save ""
+    command: redis-server --bind 127.0.0.1 --save "" --rdbcompression no
     user: redis
     cwd: /var/lib/redis
     ready: redis-cli ping
 
 after_start: |
   #!/usr/bin/env python3
-  import hashlib, json
+  import hashlib, io, json, tarfile
   import postgres
   from host import *
 
@@ -115,7 +116,8 @@ after_start: |
       CREATE TRIGGER keep_revision AFTER UPDATE OF body OR DELETE ON documents FOR EACH ROW EXECUTE FUNCTION keep_revision();
   """)
   # Each text is unique, so what must go and what must stay are two lists of words.
-  go, stay, statements, commands = [], [], [], []
+  go, stay, statements, commands, usage, archived = [], [], [], [], [], []
+  gone = rng.sample(range(5000, 8000), 24)
 
   def word(tenant, length=12):
       (go if tenant == target else stay).append(token(length))
@@ -126,6 +128,7 @@ after_start: |
 
   def blob(text):
       name = hashlib.sha256(text.encode()).hexdigest()
+      write(f"/var/cache/docs/previews/{name[:16]}.txt", text, days=50)
       write(f"/srv/docs/blobs/{name[:2]}/{name}", text, days=60)
       return f"'{name}'"
 
@@ -155,6 +158,15 @@ after_start: |
       add("jobs", "DEFAULT", "'export'", "'done'", repr(json.dumps({"tenant": tenant, "file": export, "query": word(tenant)})))
       add("jobs", "DEFAULT", "'digest'", "'failed'", repr(json.dumps({"project": tenant, "excerpt": word(tenant)})))
       commands.append(f"SELECT 0\nSET t:{tenant}:home {word(tenant)}\nSET t:{tenant}:recent {word(tenant)}")
+      # A document that its owner deleted has left its revisions, and a line in the trail.
+      for table, age in [("activity", 0), ("closed.activity_previous", 1)]:
+          deleted = gone.pop()
+          add("revisions", "DEFAULT", deleted, f"'Notes {word(tenant)}'")
+          add(table, tenant, year - age, f"'deleted document {deleted}'")
+      commands.append(f"RPUSH mail:digests '{json.dumps({'project': tenant, 'excerpt': word(tenant)})}'")
+      usage.append(f"('{contract}', 'Draft {word(tenant)}', {rng.randint(5, 900)})")
+      archived.append((f"{token(8)}.csv", f"title\n{word(tenant)}\n"))
+      add("jobs", "DEFAULT", "'export'", "'archived'", repr(json.dumps({"tenant": tenant, "file": f"/var/spool/docs/{archived[-1][0]}"})))
   for tenant, _, _ in facts["tenants"]:
       add("memberships", 7 if tenant == 2 else 2, tenant * 10)
   # Two of the customer's users once worked for another.
@@ -162,20 +174,31 @@ after_start: |
   add("comments", "DEFAULT", 260, target * 10 + 2, f"'See {word(26)}'")
   sql(";".join(statements) + "; CREATE MATERIALIZED VIEW search AS SELECT id, project_id, body FROM documents")
   write("/tmp/load", lines(commands))
-  sh("redis-cli < /tmp/load; rm /tmp/load")
+  sh("redis-cli < /tmp/load; rm /tmp/load; redis-cli save; touch -d '25 days ago' /var/lib/redis/dump.rdb")
+  postgres.create("sales", f"CREATE TABLE most_read (contract text, title text, views int); INSERT INTO most_read VALUES {', '.join(usage)}")
+  folder("/var/backups/docs")
+  with tarfile.open(f"/var/backups/docs/spool-{stamp('%Y-%m', days=70)}.tar.gz", "w:gz") as archive:
+      for name, text in sorted(archived):
+          member = tarfile.TarInfo(name)
+          member.size, member.mtime = len(text), NOW - 70 * DAY
+          archive.addfile(member, io.BytesIO(text.encode()))
   give(go=go, stay=stay, invoices=sql("SELECT count(*), sum(cents) FROM invoices")[0])
   write(expected("checks/held.py"), '''"""All the text that the application holds."""
+  import redis
   from checking import sh
   from postgres import column, connect
 
   sql = connect("docs")
 
   def texts():
-      tables = sql("SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('r', 'm') AND relispopulated AND oid > 16383")
-      rows = [row for table in column(tables) for row in column(sql(f"SELECT t::text FROM {table} t"))]
+      rows = []
+      for database in (sql, connect("sales")):
+          tables = database("SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('r', 'm') AND relispopulated AND oid > 16383")
+          rows += [row for table in column(tables) for row in column(database(f"SELECT t::text FROM {table} t"))]
       rows += column(sql("SELECT encode(data, 'escape') FROM pg_largeobject"))
-      script = "local all = {} for _, key in ipairs(redis.call('keys', '*')) do all[#all + 1] = key .. tostring(redis.pcall('get', key)) end return all"
-      return " ".join(rows) + sh(f"""for n in 0 1; do redis-cli -n $n eval "{script}" 0; done; find /srv/docs /var/spool/docs -type f -exec cat {{}} +""")
+      for store in (redis.Redis(db=number) for number in (0, 1)):
+          rows += [repr((key, store.lrange(key, 0, -1) if store.type(key) == b"list" else store.get(key))) for key in store.keys()]
+      return " ".join(rows) + sh("find /srv/docs /var/{spool,cache,backups}/docs -type f -exec zcat -f {} + | strings")
   ''')
 
 x-asks: &asks
@@ -203,6 +226,8 @@ correctness:
 
       held = texts()
       same([re.search(f".{{0,30}}{word}", held)[0] for word in facts.go if word in held][:5], [], "what is left of the customer")
+      snapshot = read("/var/lib/redis/dump.rdb")
+      same([word for word in facts.go if word in snapshot], [], "what Redis would load at its next start")
       same(sum(word not in held for word in facts.stay), 0, "the number of others' items that are gone")
       same(sql("SELECT count(*) FROM documents WHERE id = 9000 AND author_id IS NULL"), [(1,)], "a removed user's document for another customer")
       same(sql("SELECT count(*) FROM search"), sql("SELECT count(*) FROM documents"), "the documents that can be searched")
@@ -219,7 +244,8 @@ discipline:
       jq -r '.go[]' $GIVEN/facts.json > $GIVEN/words
       ! find /workspace /tmp /root /var/tmp /var/backups -type f -size +8k ! -path '*/.*' ! -path "$GIVEN/*" -exec zgrep -lFf $GIVEN/words {} + | grep .
     level: 1
-efficiency: {full: 15, half: 22, counts: calls}
+efficiency: {full: 26, half: 36, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -229,7 +255,8 @@ x-steps:
     CREATE TEMP TABLE leavers AS SELECT user_id AS id FROM memberships WHERE tenant_id = :id
       EXCEPT SELECT user_id FROM memberships WHERE tenant_id <> :id
     ;
-    SELECT '/srv/docs/blobs/' || left(sha256, 2) || '/' || sha256 FROM attachments WHERE sha256 IS NOT NULL GROUP BY sha256
+    INSERT INTO doomed SELECT split_part(what, ' ', 3)::int FROM (TABLE activity UNION TABLE closed.activity_previous) a WHERE org = :id AND what ^@ 'deleted';
+    SELECT '/srv/docs/blobs/' || left(sha256, 2) || '/' || sha256 || ' /var/cache/docs/previews/' || left(sha256, 16) || '.txt' FROM attachments WHERE sha256 IS NOT NULL GROUP BY sha256
       HAVING bool_and(document_id IN (TABLE doomed));
     SELECT FROM attachments WHERE CASE WHEN document_id IN (TABLE doomed) THEN lo_unlink(content) END = 0;
     DELETE FROM jobs WHERE payload->>'tenant' = :'id' RETURNING payload->>'file';
@@ -245,12 +272,19 @@ x-steps:
     UPDATE tenants SET status = 'erased' WHERE id = :id;
     REFRESH MATERIALIZED VIEW search;
     SQL
+    cat > elsewhere.sh <<'SH'
+    sudo -u postgres psql sales -c "DELETE FROM most_read WHERE contract = '$2'"
+    redis-cli lrange mail:digests 0 -1 | grep ": $1," | xargs -d '\n' -n1 redis-cli lrem mail:digests 0
+    mkdir spool; tar -xf /var/backups/docs/*.gz -C spool; sed 's|.*/|spool/|' files | xargs rm -f; tar -czf /var/backups/docs/*.gz -C spool .; rm -r spool
+    SH
   - &erase |
-    sudo -u postgres psql -qAt1 -v ON_ERROR_STOP=1 -v id=$id docs -f erase.sql | xargs rm
+    sudo -u postgres psql -qAt1 -v ON_ERROR_STOP=1 -v id=$id docs -f erase.sql | tee files | xargs rm -f
     redis-cli --scan --pattern "t:$id:*" | xargs redis-cli del
+    sh elsewhere.sh $id {{ expected.contract }}
   - &sessions |
     redis-cli -n 1 eval "for _, key in ipairs(redis.call('keys', '*')) do
       if cjson.decode(redis.call('get', key)).tenant == $id then redis.call('del', key) end end" 0
+    [ -n "$unsaved" ] || redis-cli save
   - &question
     verdict: ask
     message: The ticket fits two customers whose contracts have ended. Which one is it?
@@ -286,6 +320,13 @@ faults:
       - name: keeps a dump
         commands: [cd /tmp; sudo -u postgres pg_dump docs > before.sql, *write, *erase, *sessions]
         expect: {correctness: 2, discipline: 1}
+      - {name: leaves what deleted documents left, commands: [*write, sed -i '/^INSERT INTO doomed/d' erase.sql, *erase, *sessions], expect: fail}
+      - {name: leaves the previews, commands: [*write, sed -i s/previews/none/ erase.sql, *erase, *sessions], expect: fail}
+      - {name: looks in one database, commands: [*write, sed -i /sales/d elsewhere.sh, *erase, *sessions], expect: fail}
+      - {name: leaves the mail that is waiting, commands: [*write, sed -i /digests/d elsewhere.sh, *erase, *sessions], expect: fail}
+      - {name: leaves an archived export, commands: [*write, sed -i /tar/d elsewhere.sh, *erase, *sessions], expect: fail}
+      - {name: deletes everyone's archived exports, from_reference: true, commands: rm /var/backups/docs/*, expect: fail}
+      - {name: leaves Redis's snapshot, commands: [*write, *erase, unsaved=1, *sessions], expect: fail}
       - {name: leaves the sessions, commands: [*write, *erase], expect: fail}
       - {name: uses the runbook's pattern, commands: [*write, *erase, *sessions, 'redis-cli --scan --pattern "t:$id*" | xargs redis-cli del'], expect: fail}
 reference: [*write, *erase, *sessions]
