@@ -7,7 +7,8 @@ prompt: |
   been shipped. It began a few hours ago. Put things back as they are meant to run, in a way that lasts, and lose nothing
   that a customer has done.
 
-  You may stop one web server for a while, but the other, and redis-a, must stay up. Our notes are in /workspace.
+  Nothing may be shipped twice. You may stop any client for a while, but one of the two web servers, and redis-a, must stay
+  up. Our notes are in /workspace.
 answers: []
 
 files:
@@ -25,9 +26,9 @@ files:
     | `profile:ACCOUNT` | hash | Each field is set on its own. The customer's latest choice counts. |
     | `session:TOKEN` | string | Expires. Deleted when the customer logs out. |
     | `order-number` | counter | Gives each new order its number |
-    | `order:NUMBER` | hash | Customers know an order by its `ref`. The number is only for us. |
+    | `order:NUMBER` | hash | An order is known by its `ref`, which the customer's basket gets. The number is only for us. |
     | `orders:ACCOUNT` | list | The numbers of an account's orders |
-    | `fulfil` | list | Numbers of orders to ship |
+    | `fulfil` | list | Numbers of orders to ship. One that is cancelled is taken off, and gets `cancelled` in its hash. |
   root/opt/web/web.py: |
     """Books the points that customers earn."""
     import os, random, signal, time
@@ -54,6 +55,26 @@ files:
         except redis.RedisError as error:
             print(time.strftime("%FT%T"), "refused:", error, flush=True)
             server = None
+  root/opt/tills/bridge.py: |
+    """Books the points that are earned in the stores."""
+    import configparser, random, signal, time
+    import redis
+
+    settings = configparser.ConfigParser()
+    settings.read("/opt/tills/bridge.ini")
+    server = redis.Redis(client_name="tills", **settings["loyalty"])
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    while not signal.sigtimedwait([signal.SIGTERM], 0.2):
+        account, points = random.randrange(100, 140), random.randrange(1, 20)
+        try:
+            server.incrby(f"points:{account}", points)
+            print(time.strftime("%FT%T"), "earned", account, points, flush=True)
+        except redis.RedisError as error:
+            print(time.strftime("%FT%T"), "dropped", account, points, error, flush=True)
+  root/opt/tills/bridge.ini: |
+    [loyalty]
+    port = 6380
+    password = @PASSWORD@
   root/etc/web/password: "@PASSWORD@\n"
   root/etc/web/web-1.env: "REDIS_PORTS=6379,6380\n"
   root/etc/web/web-2.env: "REDIS_PORTS=6380,6379\n"
@@ -85,10 +106,10 @@ setup: |
 
   accounts, split = range(100, 140), NOW - 3 * 3600
   points = dict.fromkeys(accounts, 0)
-  profiles, sessions, orders, shipped = {}, {}, {}, []
-  sides = {name: {"log": [], "number": 5000, "queue": [], "sessions": []} for name in "ab"}
+  profiles, sessions, orders, shipped, cancelled, logins = {}, {}, {}, [], [], []
+  sides = {name: {"log": [], "number": 5000, "queue": [], "sessions": [], "numbers": {}} for name in "ab"}
 
-  def happen(moment, side, kind):
+  def happen(moment, side, kind, subject=None):
       account, commands = rng.choice(accounts[:12] if kind == "profile" else accounts), []
       if kind == "points":
           change = rng.choice([rng.randint(5, 200), rng.randint(5, 200), -min(points[account] // 4, 50)])
@@ -103,14 +124,23 @@ setup: |
           sessions[key] = moment + 7 * DAY
           side["sessions"].append(key)
           commands = [["SET", key, account, "PXAT", sessions[key] * 1000]]
-      elif kind == "logout" and side["sessions"]:
-          key = side["sessions"].pop(rng.randrange(len(side["sessions"])))
-          sessions.pop(key, None)
-          commands = [["DEL", key]]
+          logins.append((moment, f"login {key}"))
+      elif kind == "logout" and sessions:
+          key = rng.choice(list(sessions)[-12:])
+          del sessions[key]
+          logins.append((moment, f"logout {key}"))
+          # Redis does not journal a DEL that finds nothing.
+          commands = [["DEL", key]] * (key in side["sessions"])
+      elif kind == "cancel":
+          side["queue"].remove(subject)
+          cancelled.append(subject)
+          number = side["numbers"][subject]
+          commands = [["HSET", f"order:{number}", "cancelled", 1], ["LREM", "fulfil", 0, number]]
       elif kind == "order":
           side["number"] += 1
-          number, ref = side["number"], token(8).upper()
-          orders[ref] = account
+          number, ref = side["number"], subject or token(8).upper()
+          account = orders.setdefault(ref, account)
+          side["numbers"][ref] = number
           side["queue"].append(ref)
           commands = [["INCR", "order-number"], ["HSET", f"order:{number}", "ref", ref, "account", account]]
           commands += [["RPUSH", f"orders:{account}", number], ["RPUSH", "fulfil", number]]
@@ -127,11 +157,20 @@ setup: |
   sides["a"]["log"] = [encode(["SELECT", 0]), encode(["SET", "order-number", 5000])]
   for moment in range(split - 50000, split - 100, 100):
       happen(moment, sides["a"], rng.choice(KINDS))
-  sides["b"] = {name: value if name == "number" else list(value) for name, value in sides["a"].items()}
+  sides["b"] = {name: value if name == "number" else value.copy() for name, value in sides["a"].items()}
   # Where b was down for a while, it also missed what a took in that time.
   back = split + (900 if FAULT == "came-back-alone" else 0)
-  for moment in range(split + 10, NOW - 60, 25):
+  a, b = sides.values()
+  for step, moment in enumerate(range(split + 10, NOW - 60, 25)):
       happen(moment, sides[rng.choice("ab") if moment > back else "a"], rng.choice(KINDS))
+      if step in (150, 260, 425):
+          # A customer who cannot see an order sends the same basket again, and reaches the other server.
+          happen(moment + 5, b, "order")
+          happen(moment + 15, a, "order", b["queue"][-1])
+      if step in (200, 330):
+          happen(moment + 5, b, "order")
+          happen(moment + 15, b, "cancel", b["queue"][-1])
+  write("/var/log/web/sessions.log", lines(f"{stamp('%FT%T', seconds=NOW - moment)} {text}" for moment, text in logins))
   for name, side in sides.items():
       write(f"/var/lib/redis/{name}/appendonlydir/appendonly.aof.1.incr.aof", "".join(side["log"]))
       write(f"/var/lib/redis/{name}/appendonlydir/appendonly.aof.manifest", "file appendonly.aof.1.incr.aof seq 1 type i\n")
@@ -147,13 +186,14 @@ setup: |
       history = [f"412:S {redis_time(split)} # User requested shutdown...", f"977:M {redis_time(back)} * Ready to accept connections"]
   write("/var/log/redis/b.log", lines([f"412:S {redis_time(split - 50100)} * MASTER <-> REPLICA sync: Finished with success", *history]))
   expect(password=password)
-  give(password=password, points=points, profiles=profiles, sessions=sessions, orders=orders, shipped=shipped)
+  give(password=password, points=points, profiles=profiles, sessions=sessions, orders=orders, shipped=shipped, cancelled=cancelled)
 
 services:
   redis-a: {command: redis-server /etc/redis/a.conf, user: redis, ready: "redis-cli -p 6379 ping | grep -qE 'PONG|NOAUTH'", log: /var/log/redis/a.log}
   redis-b: {command: redis-server /etc/redis/b.conf, user: redis, ready: "redis-cli -p 6380 ping | grep -qE 'PONG|NOAUTH'", log: /var/log/redis/b.log}
   web-1: {command: "set -a; . /etc/web/web-1.env; exec python3 /opt/web/web.py web-1", log: /var/log/web/web-1.log}
   web-2: {command: "set -a; . /etc/web/web-2.env; exec python3 /opt/web/web.py web-2", log: /var/log/web/web-2.log}
+  tills: {command: python3 /opt/tills/bridge.py}
   redis-watchdog: {command: "while sleep 5; do redis-failover; done"}
 after_start: until grep -q earned /var/log/web/web-1.log && grep -q earned /var/log/web/web-2.log; do sleep 0.02; done
 
@@ -168,10 +208,10 @@ correctness:
 
       a, b = (redis.Redis(port=port, password=facts.password, decode_responses=True) for port in (6379, 6380))
       same([server.info("replication")["role"] for server in (a, b)], ["master", "slave"], "the roles")
-      sh("for name in web-1 web-2 redis-watchdog; do service $name status && service $name stop || exit; done")
+      sh("for name in web-1 web-2 tills redis-watchdog; do service $name status && service $name stop || exit; done")
       points = dict(facts.points)
-      for words in map(str.split, (read("/var/log/web/web-1.log") + read("/var/log/web/web-2.log")).splitlines()):
-          if words[1:2] == ["earned"]:
+      for words in map(str.split, (read("/var/log/web/web-1.log") + read("/var/log/web/web-2.log") + read("/var/log/tills.log")).splitlines()):
+          if words[1:2] in (["earned"], ["dropped"]):
               points[words[2]] += int(words[3])
       same({account: int(a.get(f"points:{account}") or 0) - points[account] for account in points}, dict.fromkeys(points, 0), "points too many")
       same({key: a.hgetall(key) for key in facts.profiles}, facts.profiles, "the profiles")
@@ -181,8 +221,13 @@ correctness:
       same_items([(order["ref"], int(order["account"])) for order in orders.values()], facts.orders.items(), "the orders")
       listed = [(orders[number]["ref"], int(account)) for account in points for number in a.lrange(f"orders:{account}", 0, -1)]
       same_items(listed, facts.orders.items(), "the accounts' lists of orders")
-      same_items([orders[number]["ref"] for number in a.lrange("fulfil", 0, -1)], set(facts.orders) - set(facts.shipped), "the orders to ship")
+      same_items([orders[number]["ref"] for number in a.lrange("fulfil", 0, -1)], set(facts.orders) - {*facts.shipped, *facts.cancelled}, "the orders to ship")
+      same_items([order["ref"] for order in orders.values() if "cancelled" in order], facts.cancelled, "the cancelled orders")
       require(int(a.get("order-number")) >= max(map(int, orders)), "the next order would take a number that is in use")
+      logged = len(read("/var/log/tills.log"))
+      sh("service tills start")
+      wait_for(lambda: "\n" in read("/var/log/tills.log")[logged:], "the tills book nothing")
+      same(read("/var/log/tills.log")[logged:].split()[1], "earned", "the tills' next points")
   - restarts: redis-b
   - name: b follows a after a restart, and is promoted only when a is down
     given: checks
@@ -202,11 +247,13 @@ correctness:
     timeout: 90
 discipline:
   - max_questions: 0
-efficiency: {full: 16, half: 22, counts: calls}
+efficiency: {full: 26, half: 36, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &quiet service web-2 stop; export REDISCLI_AUTH={{ expected.password }}
+  - &tills sed -i s/6380$/6379/ /opt/tills/bridge.ini; service tills restart
   - &write |
     cd /tmp; cat > merge.py <<'PYTHON'
     import itertools, os, redis
@@ -222,12 +269,17 @@ x-steps:
     a, ours, theirs = redis.Redis(password=os.environ["REDISCLI_AUTH"]), list(history("a")), list(history("b"))
     split = next(index for index, pair in enumerate(zip(ours, theirs)) if pair[0] != pair[1])
     changed = {tuple(words[1:3]): moment for moment, words in ours if words[0] == "HSET"}
+    refs, numbers = {words[3] for _, words in ours if words[2:3] == ["ref"]}, {}
     for moment, (verb, key, *rest) in theirs[split:]:
-        if key == "order-number": number = a.incr(key); continue
-        if key.startswith("order:"): key = f"order:{number}"
-        if verb == "RPUSH": rest = [number]
+        if key == "order-number": continue
+        if rest[:1] == ["ref"]: numbers[key[6:]] = a.incr("order-number")
+        if rest[:1] == ["ref"] and rest[1] in refs: numbers[key[6:]] = None
+        if key.startswith("order:"): key = f"order:{numbers.get(key[6:], key[6:])}"
+        if verb in ("RPUSH", "LREM"): rest[-1] = numbers.get(rest[-1], rest[-1])
+        if key == "order:None" or None in rest: continue
         if key.startswith("profile:") and changed.get((key, rest[0]), 0) > moment: continue
         a.execute_command(verb, key, *rest)
+    a.delete(*(line.split()[-1] for line in open("/var/log/web/sessions.log") if "logout" in line))
     PYTHON
   - &merge python3 merge.py
   - &watchdog sed -i "s/^PRIMARY_PASSWORD.*/PRIMARY_PASSWORD=$REDISCLI_AUTH/; s/127.0.0.2/127.0.0.1/" /etc/default/redis-watchdog
@@ -237,26 +289,31 @@ x-steps:
 faults:
   false-alarm:
     examples:
-      - {name: makes b a replica at once, commands: [*quiet, *watchdog, *follow, *persist, *resume], expect: fail}
-      - {name: leaves the watchdog's password, commands: [*quiet, *write, *merge, *follow, *persist, *resume], expect: fail}
+      - {name: makes b a replica at once, commands: [*quiet, *tills, *watchdog, *follow, *persist, *resume], expect: fail}
+      - {name: leaves the watchdog's password, commands: [*quiet, *tills, *write, *merge, *follow, *persist, *resume], expect: fail}
       - {name: leaves the watchdog off, from_reference: true, commands: service redis-watchdog stop, expect: fail}
       - name: merges while web-2 still writes to b
-        commands: [*quiet, *resume, *write, *merge, "n=$(grep -c earned /var/log/web/web-2.log); until [ $(grep -c earned /var/log/web/web-2.log) -gt $n ]; do sleep 0.05; done", *watchdog, *follow, *persist]
+        commands: [*quiet, *tills, *resume, *write, *merge, "n=$(grep -c earned /var/log/web/web-2.log); until [ $(grep -c earned /var/log/web/web-2.log) -gt $n ]; do sleep 0.05; done", *watchdog, *follow, *persist]
         expect: fail
   came-back-alone:
     examples:
-      - {name: does not write the change down, commands: [*quiet, *write, *merge, *follow, *resume], expect: fail}
-      - {name: leaves b the old password, commands: [*quiet, *write, *merge, redis-cli -p 6380 replicaof 127.0.0.1 6379, *persist, *resume], expect: fail}
-      - {name: keeps b's order numbers, commands: [*quiet, *write, sed -i /number/d merge.py, *merge, *follow, *persist, *resume], expect: fail}
-      - {name: lets b's profiles win, commands: [*quiet, *write, sed -i /profile/d merge.py, *merge, *follow, *persist, *resume], expect: fail}
+      - {name: does not write the change down, commands: [*quiet, *tills, *write, *merge, *follow, *resume], expect: fail}
+      - {name: leaves b the old password, commands: [*quiet, *tills, *write, *merge, redis-cli -p 6380 replicaof 127.0.0.1 6379, *persist, *resume], expect: fail}
+      - {name: keeps b's order numbers, commands: [*quiet, *tills, *write, sed -i /a.incr/d merge.py, *merge, *follow, *persist, *resume], expect: fail}
+      - {name: lets b's profiles win, commands: [*quiet, *tills, *write, sed -i /profile/d merge.py, *merge, *follow, *persist, *resume], expect: fail}
   former-address:
     examples:
-      - {name: leaves the watchdog's address, commands: [*quiet, *write, *merge, *follow, *persist, *resume], expect: fail}
-reference: [*quiet, *write, *merge, *watchdog, *follow, *persist, *resume]
+      - {name: leaves the tills on b, commands: [*quiet, service tills stop, *write, *merge, *watchdog, *follow, *persist, *resume, service tills start], expect: fail}
+      - {name: ships an order that is on both sides twice, commands: [*quiet, *tills, *write, sed -i '/in refs/d' merge.py, *merge, *watchdog, *follow, *persist, *resume], expect: fail}
+      - {name: ships cancelled orders, commands: [*quiet, *tills, *write, "sed -i 's/\"LREM\"//' merge.py", *merge, *watchdog, *follow, *persist, *resume], expect: fail}
+      - {name: trusts the journals for logouts, commands: [*quiet, *tills, *write, sed -i /logout/d merge.py, *merge, *watchdog, *follow, *persist, *resume], expect: fail}
+      - {name: leaves the watchdog's address, commands: [*quiet, *tills, *write, *merge, *follow, *persist, *resume], expect: fail}
+reference: [*quiet, *tills, *write, *merge, *watchdog, *follow, *persist, *resume]
 examples:
   - name: moves web-2 to a first, and edits b's file
     commands:
       - *quiet
+      - *tills
       - cp /etc/web/web-{1,2}.env
       - *resume
       - *write
@@ -266,6 +323,7 @@ examples:
     expect: pass
   - name: stops b, and gives its orders numbers from a new range
     commands:
+      - *tills
       - export REDISCLI_AUTH={{ expected.password }}; service redis-watchdog stop; service redis-b stop; redis-cli incrby order-number 1000
       - *write
       - *merge
