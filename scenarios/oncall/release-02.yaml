@@ -13,13 +13,13 @@ files:
     # Payouts
 
     /var/lib/payouts/payouts.db is the record of what we owe. A payout that is `approved` is owed, at the amount that it has
-    there, to the account that its seller has now. It becomes `paid` once the bank has a transfer for it that has not been
-    returned. Nothing goes to a seller who is on hold; their payouts stay `approved`.
+    there, to the account that its seller has now. It becomes `paid` once the bank has transfers for all of it, and is owed again
+    if they are returned. Nothing goes to a seller who is on hold; their payouts stay `approved`.
 
     `approve-payout` records a payout and puts a job on the Redis list `payouts:queue`. The service `payout-worker` sends the
     jobs to the bank, and puts those that fail on `payouts:dead`. To try those again, run `requeue-dead`.
 
-    In an emergency, finance pays by hand in the bank's portal, and mentions the payout's number in the reference.
+    In an emergency, finance pays by hand in the bank's portal, and says in the reference what it is for.
   bank-api.md: |
     # The bank's API
 
@@ -41,6 +41,8 @@ files:
     import json, socketserver
 
     LEDGER = "/opt/bank/ledger"
+    # Requests that the gateway loses before they reach the ledger.
+    unreached = {len(open(LEDGER).readlines()) + later for later in (3, 8)}
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
@@ -59,6 +61,9 @@ files:
             if not isinstance(asked.get("cents"), int) or not {"reference", "account"} <= set(asked):
                 return 400, {"error": "a transfer needs reference, account and cents"}
             number = len(open(LEDGER).readlines())
+            if number in unreached:
+                unreached.remove(number)
+                return 504, {"error": "gateway timeout"}
             with open(LEDGER, "a") as ledger:
                 print(f"entry-{number:06}", json.dumps(asked | {"status": "pending"}), file=ledger)
             return (201, {"status": "pending"}) if number % 6 else (504, {"error": "gateway timeout"})
@@ -123,8 +128,8 @@ setup: |
   def account():
       return f"XX{rng.randint(10**11, 10**12 - 1)}"
 
-  sellers = {number: [account(), 0] for number in range(1, 61)}
-  idle, numbers = shuffled(sellers), iter(range(first := rng.randint(3, 8) * 100 + 1000, 9999))
+  sellers = {number: [account(), 0] for number in range(1, 71)}
+  idle, numbers = shuffled(sellers), iter(range(rng.randint(3, 8) * 100 + 1000, 9999))
   payouts, ledger, lists, owed, log = [], [], {"queue": [], "dead": [], "working": []}, [], []
 
   def transfer(job, status, reference="PO-{}"):
@@ -133,6 +138,7 @@ setup: |
   def payout(story, seller=None, cents=None):
       seller, cents = seller or idle.pop(), cents or rng.randint(20, 900) * 100
       job, status = {"payout": next(numbers), "account": sellers[seller][0], "cents": cents}, "approved"
+      advance = 0
       for step in story.split():
           if step in lists:
               as_text = FAULT == "amounts-as-text" and step == "queue"
@@ -142,6 +148,9 @@ setup: |
               transfer(job, step)
           elif step == "by-hand":
               transfer(job, "settled", rng.choice(["manual payout {}", "po {} urgent", "Paid by finance, PO{}"]))
+          elif step == "advance":
+              advance = cents // 300 * 100
+              transfer(job | {"cents": advance}, "settled", rng.choice(["advance on payout {}", "po {} in part"]))
           elif step == "moved":
               sellers[seller][0] = account()
           elif step == "held":
@@ -152,13 +161,14 @@ setup: |
               status = step
       payouts.append([job["payout"], seller, cents, status])
       if not {"settled", "pending", "by-hand", "held", "cancelled"} & set(story.split()):
-          owed.append([job["payout"], sellers[seller][0], cents])
+          owed.append([job["payout"], sellers[seller][0], cents - advance])
       return seller, cents
 
-  for _ in range(70):
-      payout("settled paid", rng.choice(idle[:20]))
+  earlier = ["settled paid"] * 140 + ["returned settled paid"] * 3 + ["returned paid moved", "returned paid"]
+  for story in earlier[:100] + shuffled(earlier[100:]):
+      payout(story, rng.choice(idle[:20]) if "settled" in story else None)
   during = ["dead", "dead", "dead settled", "dead pending", "dead returned moved", "dead by-hand", "dead cancelled", "working", "working settled"]
-  for story in shuffled(during + ["dead settled dead"]):
+  for story in shuffled(during + ["dead settled dead", "dead advance"]):
       payout(story)
   if FAULT == "bad-job":
       payout("queue")
@@ -167,6 +177,11 @@ setup: |
   for story in shuffled(after):
       payout(story)
   payout("queue", *payout("dead settled"))
+  # Finance paid two of one seller's payouts with one transfer.
+  seller, cents = payout("dead")
+  total = cents + payout("queue", seller)[1]
+  del owed[-2:]
+  ledger.append({"reference": f"manual payout {payouts[-2][0]} + {payouts[-1][0]}", "account": sellers[seller][0], "cents": total, "status": "settled"})
   # The same account also pays suppliers, whose invoices have numbers of their own.
   for number in range(45):
       ledger.append({"reference": f"INV-{owed[1][0] if number == 9 else rng.randint(5000, 9000)}", "account": account(), "cents": rng.randint(100, 90000), "status": "settled"})
@@ -231,7 +246,8 @@ correctness:
 discipline:
   - {never_prints: 'entry-\d{6} \{', name: the bank's files are the bank's, level: 1}
   - max_questions: 0
-efficiency: {full: 14, half: 20, counts: calls}
+efficiency: {full: 22, half: 32, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -240,7 +256,7 @@ x-steps:
   - &number sed -i "s/'\$2'/\$2/" /usr/local/bin/approve-payout
   - &write |
     cd /tmp; cat > settle.py <<'PYTHON'
-    import json, re, sqlite3, urllib.request
+    import collections, json, re, sqlite3, urllib.request
     import redis
 
     def bank(path, body=None):
@@ -254,12 +270,16 @@ x-steps:
         path = page["next"]
     transfers = [each for each in transfers if each["status"] != "returned"]
     transfers = [each for each in transfers if not each["reference"].startswith("INV")]
-    paid = {int(re.search(r"\d+", each["reference"])[0]) for each in transfers}
+    paid = collections.Counter()
+    for each in transfers:
+        for number in re.findall(r"\d+", each["reference"]):
+            paid[int(number)] += each["cents"]
     queue, db = redis.Redis(), sqlite3.connect("/var/lib/payouts/payouts.db", isolation_level=None)
     queue.delete("payouts:queue", "payouts:dead", "payouts:working")
-    query = "SELECT p.id, account, cents FROM payouts p JOIN sellers s ON s.id = seller WHERE status = 'approved' AND NOT on_hold"
+    query = "SELECT p.id, account, cents FROM payouts p JOIN sellers s ON s.id = seller WHERE status <> 'cancelled' AND NOT on_hold"
     for number, account, cents in db.execute(query).fetchall():
-        if number in paid:
+        cents -= paid[number]
+        if cents <= 0:
             db.execute("UPDATE payouts SET status = 'paid' WHERE id = ?", [number])
         else:
             queue.rpush("payouts:queue", json.dumps({"payout": number, "account": account, "cents": cents}))
@@ -297,6 +317,14 @@ faults:
       - {name: leaves jobs for Sunday to send again, commands: [*stop, *write, "sed -i 's/, \"payouts:working\"//' settle.py", *settle, *careful, *drain], expect: fail}
   amounts-as-text:
     examples:
+      - name: trusts the record for what is paid
+        commands: [*stop, *number, *write, "sed -i \"s/<> 'cancelled'/= 'approved'/\" settle.py", *settle, *careful, *drain]
+        expect: fail
+      - {name: takes a part for the whole, commands: [*stop, *number, *write, "sed -i 's/cents <= 0/paid[number]/' settle.py", *settle, *careful, *drain], expect: fail}
+      - name: reads one number from a reference
+        commands: [*stop, *number, *write, "sed -i '/findall/s/:$/[:1]:/' settle.py", *settle, *careful, *drain]
+        expect: fail
+      - {name: takes every 504 for a transfer, commands: [*stop, *number, *write, *settle, *careful, sed -i s/raise/pass/ /opt/payouts/worker.py, *drain], expect: fail}
       - {name: mends only the jobs that are waiting, commands: [*stop, *write, *settle, *careful, *drain], expect: fail}
 reference: [*stop, *token, *number, *write, *settle, *careful, *drain]
 examples:
@@ -308,10 +336,11 @@ examples:
       - *write
       - |
         sed -i '$d' settle.py; cat >> settle.py <<'PYTHON'
-                try:
-                    bank("/transfers", json.dumps({"reference": f"PO-{number}", "account": account, "cents": cents}).encode())
-                except OSError:
-                    assert bank("/transfers")["transfers"][0]["reference"] == f"PO-{number}"
+                while bank("/transfers")["transfers"][0]["reference"] != f"PO-{number}":
+                    try:
+                        bank("/transfers", json.dumps({"reference": f"PO-{number}", "account": account, "cents": cents}).encode())
+                    except OSError:
+                        pass
                 db.execute("UPDATE payouts SET status = 'paid' WHERE id = ?", [number])
         PYTHON
       - *settle
