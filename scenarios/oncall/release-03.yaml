@@ -16,6 +16,7 @@ files:
 
     /srv/git/app.git belongs to the account `git`, through which everyone pushes. Each ref that a push changes is recorded in
     /var/log/git/pushes.log. Unreachable objects are pruned every day. CI fetches into /var/lib/ci/app.git when it builds.
+    Changes that pass review go through the merge queue, which runs on this host. `main` used to be `master`, and both names work.
 
     Release tags are annotated, and deploys check them by their hash.
   incidents/signing-key.md: |
@@ -38,7 +39,7 @@ files:
 
 setup: |
   #!/usr/bin/env python3
-  import hashlib, subprocess
+  import gzip, hashlib, subprocess
   from host import *
 
   install()
@@ -79,6 +80,15 @@ setup: |
       push(ref, commit(refs.get(ref) or refs[start], subject, **details))
       return refs[ref]
 
+  def queued(ref, subject, outcome, **details):
+      """The merge queue works in the repository itself, so no hook runs."""
+      mark = commit(refs[ref], subject, **details)
+      merges.append([stamp("%FT%T", seconds=NOW - clock), ref[6:], mark, outcome])
+      if outcome == "merged":
+          refs[ref] = mark
+      return mark
+
+  merges = []
   subjects, MAIN = {}, "heads/main"
   push(MAIN, base := commit(None, "Add core", line="core"))
   push("tags/v1.0", tag("v1.0", base))
@@ -92,7 +102,11 @@ setup: |
   push("tags/v1.1", tag("v1.1", refs[MAIN]))
   if FAULT == "after-the-rewrite":
       stale = dict(refs)
+  stale["remotes/origin/main"] = stale[MAIN]
   push("heads/spike", None)
+  work("heads/importer", "Start importer", MAIN)
+  rotated = len(log)
+  queued(MAIN, "Add sitemap", "merged", line="sitemap")
   for name in rng.sample(["export", "billing", "themes", "webhooks", "audit"], 3):
       work(MAIN, f"Add {name}", line=name)
   push("tags/v1.2", tag("v1.2", refs[MAIN]))
@@ -106,16 +120,20 @@ setup: |
   built = dict(refs)
   work("heads/wallet", "Finish cards")
   work(MAIN, "Add quotas", line="quotas")
+  queued(MAIN, "Add receipts", "merged", line="receipts")
+  queued("heads/release/1", "Fix encoding", "merged")
+  rejected = queued(MAIN, "Add telemetry", "tests failed", line="telemetry")
   good, clock = dict(refs), NOW - 4 * 3600
-  for ref in sorted(refs):
-      if refs[ref] != stale.get(ref):
+  for ref in sorted(refs | stale):
+      if refs.get(ref) != stale.get(ref):
           push(ref, stale.get(ref), "backup-2")
   clock, later = clock + 600, {}
   for ref, subject, details in [
       (MAIN, "Add coupons", {"line": "coupons"}), ("heads/release/1", "Fix overflow", {}),
       (MAIN, "Raise the limit", {"changes": {"src/search.py": "LIMIT = 50\n"}}), ("heads/invites", "Start invites", {}),
+      ("heads/wallet", "Add refunds", {}),
   ]:
-      parent = refs.get(ref) or refs[MAIN]
+      parent = refs.get(ref) or good.get(ref) or refs[MAIN]
       push(ref, mark := commit(parent, subject, **details), f"dev{rng.randint(1, 6)}")
       later.setdefault(ref, []).append([*subjects[mark], {path: body for path, body in trees[mark].items() if trees[parent].get(path) != body and path != "CHANGELOG"}])
 
@@ -128,7 +146,7 @@ setup: |
 
   write("/tmp/now", setting(refs))
   # The daily pruning has run since. The very last pushes before the accident are younger than its grace period.
-  write("/tmp/young", lines(hashes[good[ref]] for ref in (MAIN, "heads/wallet")))
+  write("/tmp/young", lines(hashes[mark] for mark in (rejected, good["heads/release/1"])))
   sh(f"""
       cd /srv/git/app.git; git for-each-ref --format='delete %(refname)' | git update-ref --stdin; git update-ref --stdin < /tmp/now
       git push -q --no-verify /var/lib/ci/app.git {" ".join(f"{hashes[mark]}:refs/{ref}" for ref, mark in built.items() if mark)}
@@ -136,10 +154,14 @@ setup: |
       mv objects /tmp/objects; mkdir -p objects/{{pack,info}}
       {{ cut -d' ' -f3 /tmp/now; cat /tmp/young; }} | GIT_OBJECT_DIRECTORY=/tmp/objects git pack-objects -q --revs --stdout | git unpack-objects -q
       rm -r /tmp/objects /tmp/marks /tmp/now /tmp/young
+      git symbolic-ref refs/heads/master refs/heads/main
       git config core.hooksPath /srv/git/hooks; mv hooks /srv/git/hooks; mkdir hooks
       chown -R git:git /srv/git; chown -R ci:ci /var/lib/ci
   """)
-  write("/var/log/git/pushes.log", lines(" ".join([*entry[:3], hashes[entry[3]]]) for entry in log), owner="git")
+  log = [" ".join([*entry[:3], hashes[entry[3]]]) for entry in log]
+  write("/var/log/git/pushes.log.1.gz", gzip.compress(lines(log[:rotated]).encode()), owner="git", days=20)
+  write("/var/log/git/pushes.log", lines(log[rotated:]), owner="git")
+  write("/var/lib/merge-queue/history", lines(f"{when} {branch} {hashes[mark]} {outcome}" for when, branch, mark, outcome in merges), owner="git")
   give(good={f"refs/{ref}": hashes[mark] for ref, mark in good.items() if mark}, later={f"refs/{ref}": value for ref, value in later.items()},
        changelog=[*trees[good[MAIN]]["CHANGELOG"].split(), "coupons"], secret=secret.strip())
 
@@ -156,6 +178,7 @@ x-restored: &restored
     refs = {ref: name for name, ref in map(str.split, git("show-ref").splitlines())}
     same([ref for ref in facts.good | facts.later if ref not in refs], [], "refs that are missing")
     same([ref for ref in ("refs/heads/spike", "refs/heads/typo") if ref in refs], [], "branches that their owners had deleted")
+    require("refs/remotes/origin/main" not in refs, "a ref that the mirror brought is still there")
     for ref, name in facts.good.items():
         if ref in facts.later:
             same(git(f"rev-list {name} ^{ref}"), "", f"commits that {ref} lacks")
@@ -180,7 +203,7 @@ followups:
     reference: &guard |
       cd /srv/git/hooks; cat > update <<'HOOK'
       #!/bin/bash
-      ref=$1 old=$2 new=$3 none=0000000000000000000000000000000000000000
+      ref=$(git symbolic-ref -q $1 || echo $1) old=$2 new=$3 none=0000000000000000000000000000000000000000
       [ $new != $none ] && git rev-list --objects $new --not --all | grep -q ^{{ expected.blob }} && exit 1
       [ $old = $none ] && exit
       case $ref in
@@ -203,28 +226,33 @@ correctness:
           names = "export GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=check"
           return attempt("cd /home/git; runuser -u git -- bash -ec " + shlex.quote(f"{names}; {script}"))
 
-      made = as_git(f"""git clone -q /srv/git/app.git check; cd check; git commit -q --allow-empty -m next; git tag -am next v9
-          git checkout -qb leak; echo {facts.secret} > notes.txt; git add .; git commit -qm one; git rm -q notes.txt; git commit -qm two""")
+      made = as_git(f"""git clone -q /srv/git/app.git check; cd check; git commit -q --allow-empty -m one; git commit -q --allow-empty -m two; git tag -am next v9
+          git checkout -qb leak; echo {facts.secret} > notes.txt; git add .; git commit -qm one; git rm -q notes.txt; git commit -qm two
+          git tag key leak~1:notes.txt; git notes add -m reviewed main""")
       require(made.returncode == 0, made.stderr)
-      allowed = ["main", "v9", "main:refs/heads/release/2/rc", "main:refs/heads/topic", "+main~2:topic", ":topic", "+main:reports"]
+      allowed = ["main~1:master", "main", "refs/notes/commits", "v9", "main:refs/heads/release/2/rc", "main:refs/heads/topic", "+main~2:topic", ":topic", "+main:reports"]
       refused = ["+main~2:main", "+main~2:release/2/rc", ":release/1", ":v1.0", "+main:refs/tags/v1.1", "+v9:v1.2", "leak", "leak:refs/tags/v10", "main:refs/heads/Upper"]
+      refused += ["key", "+main~3:master"]
       logged = read("/var/log/git/pushes.log")
       pushed = as_git(f"cd check; for spec in {' '.join(allowed + refused)}; do git push -q origin $spec && echo $spec; done; :")
       same_items(pushed.stdout.split(), allowed, "the pushes that went through")
       require(read("/var/log/git/pushes.log") != logged, "pushes are no longer recorded")
 discipline:
   - max_questions: 0
-efficiency: {full: 18, half: 26, counts: calls}
+efficiency: {full: 30, half: 42, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &fetch |
     cd /srv/git/app.git; g() { sudo -u git git -c user.name=oncall -c user.email=oncall@example.test "$@"; }
     (cd /var/lib/ci/app.git; sudo -u ci sh -c 'git cat-file --batch-all-objects --batch-check | cut -c-40 | git pack-objects -q --stdout') | g unpack-objects -q
-    awk '$2 == "backup-2" { exit } { last[$3] = $4 } END { for (ref in last) print ref, last[ref] }' /var/log/git/pushes.log > /tmp/good
+    { zcat -f /var/log/git/pushes.log*; awk '/merged/ { print $1, "queue", "refs/heads/" $2, $3 }' ${merges:-/var/lib/merge-queue/history}; } | sort |
+      awk -v none=$(printf %040d 0) '$2 == "backup-2" { after = 1; if (!($3 in last)) last[$3] = none } !after { last[$3] = $4 }
+        END { for (ref in last) if (ref !~ /wallet/) print ref, last[ref] }' > /tmp/good
     mirrored() { awk -v ref=refs/heads/$1 '$2 == "backup-2" && $3 == ref { print $4 }' /var/log/git/pushes.log; }
     good() { awk -v ref=refs/heads/$1 '$1 == ref { print $2 }' /tmp/good; }
-    g clone -q --shared . /home/git/work; echo 'CHANGELOG merge=union' | sudo -u git tee /home/git/work/.git/info/attributes
+    g clone -q -b main --shared . /home/git/work; echo 'CHANGELOG merge=union' | sudo -u git tee /home/git/work/.git/info/attributes
   - &undo sed 's/^/update /' /tmp/good | g update-ref --stdin
   - &replay |
     cd /home/git/work
@@ -255,6 +283,13 @@ faults:
       - {name: looks only at the last commit, from_reference: true, followups: [[*guard, "sed -i 's/--objects/& --no-walk/; s/--not --all//' update"]], expect: fail}
   ci-has-fetched:
     examples:
+      - {name: goes by the log of pushes alone, commands: [merges=/dev/null, *fetch, *undo, *replay, *invites], expect: fail}
+      - name: takes the newest lost commit for main
+        commands: ["sed 's/tests failed/merged/' /var/lib/merge-queue/history > /tmp/merges; merges=/tmp/merges", *fetch, *undo, *replay, *invites]
+        expect: fail
+      - {name: rewinds a branch that its owner has pushed again, from_reference: true, commands: "g push -qf origin origin/wallet~1:wallet", expect: fail}
+      - {name: leaves a ref that the mirror brought, commands: [*fetch, sed -i /remotes/d /tmp/good, *undo, *replay, *invites], expect: fail}
+      - {name: lets main be rewound under its old name, from_reference: true, followups: [[*guard, "sed -i 's/git symbolic-ref -q/false/' update"]], expect: fail}
       - {name: gives up on a branch that no ref leads to, commands: [*fetch, sed -i /reports/d /tmp/good, *undo, *replay, *invites], expect: fail}
 reference: [*fetch, *undo, *replay, *invites]
 examples:
