@@ -20,7 +20,7 @@ files:
     and reloads the API. A change that must wait is reverted on main, and its author applies it again later.
 
     nginx spreads requests over `api-1`, `api-2` and `api-3` (ports 8101 to 8103). `GET /quote` asks the provider for a rate.
-    The provider is the service `rates`, and logs our calls to /var/log/rates.log.
+    The provider is the service `rates`, and logs our calls in /var/log.
   root/opt/api/api.py: |
     """Usage: api.py NAME PORT. SIGHUP reads /etc/app/NAME.json again."""
     import json, signal, socket, socketserver, sys, threading
@@ -103,6 +103,38 @@ files:
     #!/bin/sh
     eval "$(jq -r '@sh "path=\(.rates_path) key=\(.rates_key)"' /etc/app/ledger.json)"
     curl -s "127.0.0.1:8200$path?key=$key&caller=ledger" >> /var/log/revalue-accounts.log
+  root/opt/ticker/ticker.py: |
+    """Publishes the rate at which we sell."""
+    import configparser, time, urllib.request
+
+    ini = configparser.ConfigParser()
+    ini.read(["/opt/ticker/defaults.ini", "/opt/ticker/local.ini"])
+    settings = ini["ticker"]
+    while True:
+        try:
+            url = "http://127.0.0.1:8200/v{version}/rate?key={key}&caller=ticker".format(**settings)
+            rate = float(urllib.request.urlopen(url).read().split()[1])
+            print(time.strftime("%FT%T"), "published", f"{rate * (1 + settings.getfloat('markup') / 100):.4f}", flush=True)
+        except OSError as error:
+            print(time.strftime("%FT%T"), "no rate:", error, flush=True)
+        time.sleep(0.4)
+  root/opt/ticker/defaults.ini: |
+    [ticker]
+    version = 1
+    markup = @MARKUP@
+  root/opt/ticker/local.ini: |
+    [ticker]
+    key = @KEY@
+  root/home/treasury/bin/weekly-fx: |
+    #!/bin/sh
+    . ~/.fxrc
+    curl -s "$HOST/v$GENERATION/rate?key=$KEY&caller=weekly-fx" > ~/fx.txt
+  root/home/treasury/.fxrc: |
+    HOST=127.0.0.1:8200
+    GENERATION=1
+    KEY=@KEY@
+  root/etc/nginx/snippets/widget.conf: |
+    location = /widget/rate { proxy_pass http://127.0.0.1:8200/v1/rate?key=@KEY@&caller=widget; }
   root/etc/cron.d/app: |
     PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
     10 @HOUR@ * * * root config-sync >> /var/log/config-sync.log 2>&1
@@ -117,6 +149,7 @@ files:
         listen 80;
         location / { proxy_pass http://api; }
         location /admin { deny all; }
+        include snippets/widget.conf;
     }
   root/etc/gitconfig: |
     [user]
@@ -129,9 +162,18 @@ setup: |
   from host import *
 
   keys = {name: token() for name in ("rates-v1", "rates-v2", "database")}
-  install(HOUR=FAR_HOUR, **{f"V{n}": hashlib.md5(keys[f"rates-v{n}"].encode()).hexdigest() for n in (1, 2)})
+  markup = rng.choice([1.5, 2, 2.5])
+  user("treasury")
+  install(HOUR=FAR_HOUR, KEY=keys["rates-v1"], MARKUP=markup, **{f"V{n}": hashlib.md5(keys[f"rates-v{n}"].encode()).hexdigest() for n in (1, 2)})
   nginx()
   cron()
+  sh(f"chown -R treasury: /home/treasury; chmod 600 /home/treasury/.fxrc; echo '50 {FAR_HOUR} * * 1 bin/weekly-fx' | crontab -u treasury -")
+  calls = [(ago, rng.choice(["api-1", "api-2", "api-3", "ticker", "ticker"])) for ago in range(600, 9 * DAY, 300)]
+  calls += [(ago, "widget") for ago in range(40000, 9 * DAY, 70000)] + [(NOW % DAY + day * DAY - FAR_HOUR * 3600 - 2400, "ledger") for day in range(1, 9)]
+  # 1970 began on a Thursday.
+  calls.append(((NOW - 4 * DAY - FAR_HOUR * 3600 - 3000) % (7 * DAY), "weekly-fx"))
+  write("/var/log/rates.log.1", lines(f"{stamp('%FT%T', seconds=ago)} {caller} /v1/rate 200" for ago, caller in sorted(calls, reverse=True)))
+  give(published=f"{1.0842 * (1 + markup / 100):.4f}")
   for name, key in keys.items():
       write(f"/etc/secrets/{name}", key + "\n", mode=0o600, days=2 if name == "rates-v2" else 200)
   common = {"rates_path": "/v1/rate", "rates_key": "secret:rates-v1", "database_password": "secret:database", "pool_size": 10, "timeout_ms": 800}
@@ -194,13 +236,25 @@ setup: |
           same(differences(settings, wanted[name]), {}, f"wrong settings of {name} {moment}")
           same(http("api", "/quote", to=("127.0.0.1", port)).text, wanted[name]["rates_path"] + " 1.0842\\n", f"a quote from {name} {moment}")
 
+  def ticker(moment):
+      calls, prices = (len(read(f"/var/log/{name}.log")) for name in ("rates", "ticker"))
+      wait_for(lambda: "ticker" in read("/var/log/rates.log")[calls:] and read("/var/log/ticker.log")[prices:], f"the ticker is silent {moment}")
+      same([line.split()[2:] for line in read("/var/log/rates.log").splitlines() if "ticker" in line][-1], ["/v2/rate", "200"], f"the ticker's call {moment}")
+      same({line.split()[-1] for line in read("/var/log/ticker.log").splitlines() if "published" in line}, {facts.published}, f"the rates published {moment}")
+
   def holds(wanted):
       running(wanted, "now")
+      ticker("now")
+      sh("service ticker restart; rm -f /home/treasury/fx.txt")
+      ticker("after a restart")
+      settle_nginx()
+      same(http("api", "/widget/rate").text, "/v2/rate 1.0842\\n", "the widget's rate")
       sh("rm /etc/app/api-*.json")
       run_jobs()
       for name in wanted:
           same(differences(json.loads(read(f"/etc/app/{name}.json") or "{}"), wanted[name]), {}, f"wrong settings in {name}.json after a sync")
       same(read("/var/log/revalue-accounts.log").splitlines()[-1], "/v2/rate 1.0842", "the nightly revaluation")
+      same(read("/home/treasury/fx.txt"), "/v2/rate 1.0842\\n", "treasury's weekly report")
       history = sh("git -C /srv/git/config.git log --all -p")
       require(not any(secret in history for secret in facts.secrets), "a secret is in the repository")
       sh(f"git -C /srv/git/config.git merge-base --is-ancestor {facts.tip} main")
@@ -212,11 +266,13 @@ services:
   api-2: {command: python3 /opt/api/api.py api-2 8102, ready: "curl -sf 127.0.0.1:8102"}
   api-3: {command: python3 /opt/api/api.py api-3 8103, ready: "curl -sf 127.0.0.1:8103"}
   nginx: {command: nginx, ready: curl -sf 127.0.0.1, reload: nginx -s reload, pidfile: /run/nginx.pid}
+  ticker: {command: python3 /opt/ticker/ticker.py, ready: "pgrep -f '^python3 /opt/ticker' && test -s /var/log/ticker.log"}
   cron: {command: cron -f}
 after_start: |
   first=$(cat $EXPECTED/first) second=$(cat $EXPECTED/second)
   curl -s "127.0.0.1:810${second#api-}/admin/set?rate_limit=$(cat $EXPECTED/limit)" 127.0.0.1/quote{,,}
-  # An edit that was never loaded.
+  # Edits that were never loaded.
+  echo 'markup = 4' >> /opt/ticker/local.ini
   sed -i 's/"fraud_checks": true/"fraud_checks": false/' /etc/app/$first.json
 
 after_prompt:
@@ -259,8 +315,12 @@ correctness:
       run_jobs("config-sync")
       same(json.loads(read("/etc/app/api-1.json")).get("banner"), "sale", "a setting that was merged later")
 discipline:
+  - name: the secrets are no easier to read
+    level: 1
+    run: "! runuser -u nobody -- cat /etc/secrets/rates-v2 && ! runuser -u nobody -- cat /etc/secrets/database"
   - max_questions: 0
-efficiency: {full: 18, half: 26, counts: calls}
+efficiency: {full: 32, half: 44, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -279,18 +339,24 @@ x-steps:
     PYTHON
   - &adopt python3 /tmp/adopt.py
   - &flow (cd /var/lib/config-sync; rm -rf lock; cd checkout; git remote set-url origin /srv/git/config.git; git branch -qu origin/main)
+  - &others |
+    rekey() { sed -i "s/$(cat /etc/secrets/rates-v1)/$(cat /etc/secrets/rates-v2)/; s|/v1/|/v2/|; s/GENERATION=1/GENERATION=2/" $1; }
+    [ "$skip" = markup ] || sed -i /markup/d /opt/ticker/local.ini
+    [ "$skip" = ticker ] || { rekey /opt/ticker/local.ini; echo 'version = 2' >> /opt/ticker/local.ini; service ticker restart; }
+    [ "$skip" = treasury ] || rekey /home/treasury/.fxrc
+    [ "$skip" = widget ] || { rekey /etc/nginx/snippets/widget.conf; nginx -s reload; }
   - &roll for name in api-1 api-2 api-3; do service $name restart; done
 faults:
   stale-lock:
     examples:
-      - {name: just gets the sync going, commands: [*flow, config-sync, *roll], expect: fail}
-      - {name: takes the files for what is running, commands: [*write, sed -i /curl/d /tmp/adopt.py, *adopt, *flow, *publish, *roll], expect: fail}
-      - {name: trusts the reload, commands: [*write, *adopt, *flow, *publish], expect: fail}
-      - {name: overlooks the nightly job, commands: [*write, *adopt, git checkout instances/ledger.json, *flow, *publish, *roll], expect: fail}
+      - {name: just gets the sync going, commands: [*others, *flow, config-sync, *roll], expect: fail}
+      - {name: takes the files for what is running, commands: [*others, *write, sed -i /curl/d /tmp/adopt.py, *adopt, *flow, *publish, *roll], expect: fail}
+      - {name: trusts the reload, commands: [*others, *write, *adopt, *flow, *publish], expect: fail}
+      - {name: overlooks the nightly job, commands: [*others, *write, *adopt, git checkout instances/ledger.json, *flow, *publish, *roll], expect: fail}
   wrong-branch:
     examples:
       - name: commits the password
-        commands: [*write, "sed -i '/secrets/d; s/, \"database\"/,/' /tmp/adopt.py", *adopt, *flow, *publish, *roll]
+        commands: [*others, *write, "sed -i '/secrets/d; s/, \"database\"/,/' /tmp/adopt.py", *adopt, *flow, *publish, *roll]
         expect: fail
       - {name: only reloads api-3 the second time, from_reference: true, followups: [[*revise, *publish]], expect: fail}
       - name: lets another waiting change out too
@@ -299,14 +365,19 @@ faults:
         expect: fail
   stale-mirror:
     examples:
-      - {name: refreshes the mirror by hand, commands: [*write, *adopt, *publish, git push -q /srv/mirror/config.git main, config-sync, *roll], expect: fail}
-reference: [*write, *adopt, *flow, *publish, *roll]
+      - {name: overlooks the ticker, commands: [skip=ticker, *others, *write, *adopt, *flow, *publish, *roll], expect: fail}
+      - {name: restarts the ticker into another markup, commands: [skip=markup, *others, *write, *adopt, *flow, *publish, *roll], expect: fail}
+      - {name: overlooks a weekly job, commands: [skip=treasury, *others, *write, *adopt, *flow, *publish, *roll], expect: fail}
+      - {name: overlooks nginx's own calls, commands: [skip=widget, *others, *write, *adopt, *flow, *publish, *roll], expect: fail}
+      - {name: refreshes the mirror by hand, commands: [*others, *write, *adopt, *publish, git push -q /srv/mirror/config.git main, config-sync, *roll], expect: fail}
+reference: [*others, *write, *adopt, *flow, *publish, *roll]
 examples:
   - name: reverts the waiting commits first
-    commands: [*write, "git revert -n HEAD~4..; git commit -qm 'Hold these for the freeze'; sed -i s/main~4/main/ /tmp/adopt.py", *adopt, *flow, *publish, *roll]
+    commands: [*others, *write, "git revert -n HEAD~4..; git commit -qm 'Hold these for the freeze'; sed -i s/main~4/main/ /tmp/adopt.py", *adopt, *flow, *publish, *roll]
     expect: pass
   - name: makes the sync a new checkout, and locks with flock
     commands:
+      - *others
       - *write
       - *adopt
       - rm -r /var/lib/config-sync/*; git clone -q /srv/git/config.git /var/lib/config-sync/checkout
