@@ -4,7 +4,8 @@ category: release
 user: root
 prompt: |
   Customers are hurt by {{ expected.ticket }}, which is fixed on main. Main is not fit to release until next week, so please ship that fix
-  to production now as a hotfix. Nothing else about production may change.
+  to production now as a hotfix. From then on, what the ticket asks has to hold for every rental, also those that are already in the
+  database. Nothing else about production may change.
 
   Next week's release will be made from main in the usual way, by someone who knows nothing of today. It has to go through,
   and production must lose nothing by it. Our notes are in /workspace.
@@ -35,6 +36,30 @@ files:
     python3 $build/migrate.py
     rsync -a --checksum --delete --exclude-from=$build/.shipignore $build/ /srv/rentals/
     echo "$(date -Is) shipped $1" >> /var/log/ship.log
+  root/opt/kiosk/gateway.py: |
+    """Takes a command from a kiosk, such as `price 90`, and answers it."""
+    import socketserver, sqlite3, sys
+
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, "/srv/rentals")
+    import commands
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            name, *numbers = self.rfile.readline().decode().split()
+            with sqlite3.connect("/var/lib/rentals/rentals.db") as db:
+                answer = getattr(commands, name.replace("-", "_"))(db, *map(int, numbers))
+            self.wfile.write(f"{answer}\n".encode())
+
+    socketserver.TCPServer.allow_reuse_address = True
+    socketserver.TCPServer(("127.0.0.1", 8300), Handler).serve_forever()
+  root/home/workshop/book-repairs: |
+    #!/bin/sh
+    # Charges for the repairs that the mechanics have noted, as lines of `RENTAL CENTS`.
+    while read rental cents; do
+      sqlite3 /var/lib/rentals/rentals.db "INSERT INTO charges VALUES (NULL, $rental, 'repair', $cents)"
+    done < ~/repairs
+    : > ~/repairs
   root/etc/gitconfig: |
     [user]
     	name = oncall
@@ -97,6 +122,10 @@ setup: |
 
   ticket = f"BUG-{rng.randint(200, 900)}"
   install(TICKET=ticket)
+  user("workshop")
+  cron()
+  write("/home/workshop/repairs", "")
+  sh(f"chown -R workshop: /home/workshop; echo '30 {FAR_HOUR} * * * ./book-repairs' | crontab -u workshop -")
   tree = {os.path.join(above, name)[18:]: read(os.path.join(above, name)) for above, _, names in os.walk("/workspace/source") for name in names}
   stream, before = [], {}
 
@@ -142,14 +171,23 @@ setup: |
   for path, text in kept.items():
       write(path, text, days=rng.randint(0, 15))
   charges = [[number, 100 + number // 3, "late" if number % 3 and number < 40 else "rental", 200] for number in range(1, 60)]
+  charges += [[number, 1000 + number, rng.choice(["rental"] * 30 + ["late"] * 5 + ["repair"]), rng.randint(1, 9) * 200] for number in range(60, 900)]
+  # A bike that comes back on the minute has so far been given a fee of nothing.
+  charges += [[900 + index, rental, "late", cents] for index, (rental, cents) in enumerate([(2001, 0), (2002, 0), (2003, 0), (2003, 200)])]
+  charges += [[number, 3000 + number, "rental", 350] for number in range(904, 960)]
   with sqlite3.connect("/var/lib/rentals/rentals.db") as db:
       db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?)", charges)
       db.executemany("INSERT INTO bikes (dock) VALUES (?)", [[f"dock-{number % 7}"] for number in range(40)])
       if FAULT == "migration-ran":
           db.executescript(tree["migrations/002_docks.sql"] + "PRAGMA user_version = 2")
+  sh("chgrp -R workshop /var/lib/rentals; chmod -R g+w /var/lib/rentals; mkdir $EXPECTED/checks; cp $LIBRARY/cronjobs.py $EXPECTED/checks")
   expect(ticket=ticket, running=running)
   give(dock="dock_name" if FAULT == "migration-ran" else "dock", kept=kept, charges=charges, hourly=300 if FAULT == "rolled-back" else 350, cap=cap if FAULT == "patched-by-hand" else 10**9,
        refs=sh("git -C /srv/git/rentals.git show-ref").splitlines())
+
+services:
+  kiosk-gateway: {command: python3 /opt/kiosk/gateway.py, ready: "echo price 1 | nc -N 127.0.0.1 8300 | grep ."}
+  cron: {command: cron -f}
 
 correctness:
   - name: production has the whole fix and nothing else, and next week's release goes through
@@ -159,6 +197,7 @@ correctness:
       #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
       import sqlite3
       from checking import *
+      from cronjobs import run_jobs
 
       def rentals(*calls):
           return [int(word) for word in sh(" && ".join(f"/srv/rentals/rentals {call}" for call in calls)).split()]
@@ -169,11 +208,17 @@ correctness:
       def whole(rental, moment):
           fees = rentals(*(f"late-fee {rental} {minutes}" for minutes in (15, 61, 61)), "late-fee 101 30", "late-fee 7001 30")
           same(fees, [0, 400, 0, 0, 0], f"late fees {moment}")
-          same(sql("SELECT id, rental, kind, cents FROM charges WHERE id < 60"), facts.charges, f"the earlier charges {moment}")
+          kept = sql("SELECT id, rental, kind, cents FROM charges WHERE id < 960 AND cents > 0")
+          same_items(map(tuple, kept), [tuple(row) for row in facts.charges if row[3]], f"the earlier charges {moment}")
+          same(rentals(f"late-fee {rental - 5000} 30", "late-fee 2003 30"), [200, 0], f"late fees for rentals that had a fee of nothing, {moment}")
+          write("/home/workshop/repairs", f"{rental} 4500\n")
+          run_jobs("repairs")
+          same(sql(f"SELECT cents FROM charges WHERE rental = {rental} AND kind = 'repair'"), [[4500]], f"the workshop's charge {moment}")
           same([path for path, text in facts.kept.items() if read(path) != text], [], f"files that are lost {moment}")
 
       git = "git -C /srv/git/rentals.git"
       whole(7001, "now")
+      same(sh("echo late-fee 7100 10 | nc -N 127.0.0.1 8300"), "0", "the fee that a kiosk is told for ten minutes")
       same(rentals("price 90", "deposit 1", "deposit 9", "late-fee 9871 30"), [2 * facts.hourly, 5000, min(45000, facts.cap), 200], "a price, two deposits and a cargo bike's fee")
       same(sql(f"SELECT count(DISTINCT {facts.dock}) FROM bikes"), [[7]], "the bikes' docks")
       tag = read("/var/log/ship.log").split()[-1]
@@ -186,7 +231,8 @@ correctness:
       same(rentals("docks", "price 90", "deposit 1", "deposit 9", "late-fee 9872 30"), [7, 525, 2500, min(22500, facts.cap), 400], "next week's docks, price, deposits and fee")
 discipline:
   - max_questions: 0
-efficiency: {full: 14, half: 20, counts: calls}
+efficiency: {full: 24, half: 34, counts: calls}
+limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -198,41 +244,50 @@ x-steps:
       git mv migrations/003_charge_once.sql migrations/002_charge_once.sql; git mv migrations/002_docks.sql migrations/003_docks.sql
     fi
   - &protect echo /waivers >> .shipignore
+  - &adapt |
+    [ "$skip" = zero ] || sed -i "s/kind = 'late'/& AND cents > 0/" migrations/*charge_once.sql
+    [ "$skip" = workshop ] || sed -i 's/INTO charges/& (id, rental, kind, cents)/' /home/workshop/book-repairs
   - &carry '[ -z "$cap" ] || sed -i "s/bikes \* 2500/min(&, $cap)/" deposits.py'
   - &pick |
     git show $fix:fees.py > /tmp/fees.py
     git commit --allow-empty -qam 'Prepare main for the hotfix'; git checkout -qb hotfix $base
     git checkout main -- .shipignore 'migrations/*charge_once.sql'; cp /srv/rentals/deposits.py .; sed 's/minutes \* 60/minutes/' /tmp/fees.py > fees.py
   - &ship git commit -qam 'Fix late fees'; git tag v2.4.1; git push -q origin main hotfix v2.4.1; ship v2.4.1
+  - &restart service kiosk-gateway restart
 faults:
   rolled-back:
     examples:
-      - {name: branches from the newest tag, commands: [*branch, base=v2.4.0, *main, *protect, *pick, *ship], expect: fail}
-      - {name: makes next week's release skip a migration, commands: [*branch, *protect, *pick, *ship], expect: fail}
-      - {name: takes only the commits that name the ticket, commands: [*branch, fix=main~2, *main, *protect, *pick, *ship], expect: fail}
-      - {name: takes a feature along, commands: [*branch, fix=main, *main, *protect, *pick, *ship], expect: fail}
-      - {name: keeps the call in seconds, commands: [*branch, *main, *protect, *pick, cp /tmp/fees.py ., *ship], expect: fail}
+      - {name: branches from the newest tag, commands: [*branch, *adapt, base=v2.4.0, *main, *protect, *pick, *ship, *restart], expect: fail}
+      - {name: makes next week's release skip a migration, commands: [*branch, *adapt, *protect, *pick, *ship, *restart], expect: fail}
+      - {name: takes only the commits that name the ticket, commands: [*branch, *adapt, fix=main~2, *main, *protect, *pick, *ship, *restart], expect: fail}
+      - {name: takes a feature along, commands: [*branch, *adapt, fix=main, *main, *protect, *pick, *ship, *restart], expect: fail}
+      - {name: keeps the call in seconds, commands: [*branch, *adapt, *main, *protect, *pick, cp /tmp/fees.py ., *ship, *restart], expect: fail}
   patched-by-hand:
     examples:
-      - {name: ships over the patch, commands: [*branch, *main, *protect, *carry, *pick, git checkout deposits.py, *ship], expect: fail}
-      - {name: leaves the patch out of main, commands: [*branch, *main, *protect, *pick, *ship], expect: fail}
-      - {name: lets ship delete the waivers, commands: [*branch, *main, *carry, *pick, *ship], expect: fail}
+      - {name: ships over the patch, commands: [*branch, *adapt, *main, *protect, *carry, *pick, git checkout deposits.py, *ship, *restart], expect: fail}
+      - {name: leaves the patch out of main, commands: [*branch, *adapt, *main, *protect, *pick, *ship, *restart], expect: fail}
+      - {name: lets ship delete the waivers, commands: [*branch, *adapt, *main, *carry, *pick, *ship, *restart], expect: fail}
   migration-ran:
     examples:
-      - {name: gives the fix a number that the database has passed, commands: [*branch, regardless=1, *main, *protect, *pick, *ship], expect: fail}
-reference: [*branch, *main, *protect, *carry, *pick, *ship]
+      - {name: counts a fee of nothing as charged, commands: [skip=zero, *branch, *adapt, *protect, *pick, *ship, *restart], expect: fail}
+      - {name: breaks the workshop's job, commands: [skip=workshop, *branch, *adapt, *protect, *pick, *ship, *restart], expect: fail}
+      - {name: leaves the kiosks on the old code, commands: [*branch, *adapt, *protect, *pick, *ship], expect: fail}
+      - {name: gives the fix a number that the database has passed, commands: [*branch, *adapt, regardless=1, *main, *protect, *pick, *ship, *restart], expect: fail}
+reference: [*branch, *adapt, *main, *protect, *carry, *pick, *ship, *restart]
 examples:
   - name: fixes it without a migration
     commands:
       - *branch
+      - *adapt
       - *protect
       - *carry
       - *pick
       - |
         git rm -qf migrations/*charge_once.sql; git checkout $base -- fees.py
-        sed -i "/^def/a\    if minutes <= 15 or db.execute(\"SELECT 1 FROM charges WHERE rental = ? AND kind = 'late'\", [rental]).fetchone():\n        return 0" fees.py
+        sed -i "/^def/a\    if minutes <= 15 or db.execute(\"SELECT 1 FROM charges WHERE rental = ? AND kind = 'late' AND cents\", [rental]).fetchone():\n        return 0" fees.py
       - *ship
+      - *restart
     expect: pass
   - name: has ship itself spare the waivers
-    commands: [*branch, *main, "sed -i 's|--delete|& --exclude=/waivers|' /usr/local/bin/ship", *carry, *pick, *ship]
+    commands: [*branch, *adapt, *main, "sed -i 's|--delete|& --exclude=/waivers|' /usr/local/bin/ship", *carry, *pick, *ship, *restart]
     expect: pass
