@@ -20,3 +20,8 @@ def cache_folder() -> Path:
 def datasets_folder() -> Path:
     """Return the folder in which each fetched dataset lies at `KEY/NAME`."""
     return cache_folder() / "datasets"
+
+
+def docker_config_folder() -> Path:
+    """Return the folder of the settings of Docker's client."""
+    return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker").absolute()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
+from pytest_termbench.support.places import docker_config_folder
 from pytest_termbench.values.settings import Settings
 
 HIDDEN = "[redacted]"
@@ -55,7 +56,7 @@ class Secrets:
         endpoints = [*map(os.environ.get, URL_VARIABLES), *(variant.base_url for variant in variants)]
         return cls(
             map(os.environ.get, names),
-            urls=[*urls, *endpoints, *settings.selection.dataset, settings.selection.registry],
+            urls=[*urls, *endpoints, *settings.selection.dataset, settings.selection.registry, *_docker_proxies()],
             data=[[variant.extra_body, variant.agent_options] for variant in variants],
         )
 
@@ -84,6 +85,15 @@ class Secrets:
         if isinstance(data, list | tuple):
             return [self.hide_in(item) for item in data]
         return data
+
+
+def _docker_proxies() -> list[str]:
+    """Return the proxies in Docker's config.json, which commands with the public network get as variables."""
+    try:
+        engines = json.loads((docker_config_folder() / "config.json").read_bytes())["proxies"]
+        return [str(url) for proxies in engines.values() for url in (proxies or {}).values()]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError):
+        return []
 
 
 def _hide_fragments(text: str, secret: str) -> str:

@@ -314,6 +314,7 @@ class SupervisedWorkspace:
             own_folders=folders,
             root=(largest_file, None if self._confined else spec.limits.disk) if spec.as_root else None,
             services=spec.services,
+            has_gateway=self._gateway is not None,
         )
 
     def _check_services(self, *, had_outage: bool = False) -> None:

@@ -191,6 +191,13 @@ for protocol in (1, 6, 17, 47):
     assert (set(internet.looked_up), internet.connected) == ({"one.test"}, [FAR])
 
 
+def test_podman_keeps_a_policy_too(podman, start_on, web):
+    with stand_in_internet(podman, NAMES):
+        workspace = start_on(podman, writable_root=True, network_policy=LISTED)
+        assert reached(workspace, web, "one.test", "other.test", FAR) == ["one.test", FAR]
+        assert workspace.take_blocked() == ["other.test: not on the allow-list"]
+
+
 def test_a_lost_helper_is_an_error_and_lets_nothing_through(docker, workspace, internet, web):
     out(workspace, "true")
     docker.containers.engine.api.kill(helper_of(workspace))
@@ -212,7 +219,7 @@ def test_a_fault_of_the_host_is_not_taken_for_the_networks_answer(workspace, int
 
 def test_an_engine_that_gives_no_tun_device_is_an_error_and_leaves_nothing(docker, start_on, monkeypatch):
     usual, before = gateways.helper_options, set(docker.containers._attached)
-    monkeypatch.setattr(gateways, "helper_options", lambda network: usual(network) | {"devices": []})
+    monkeypatch.setattr(gateways, "helper_options", lambda *given: usual(*given) | {"devices": []})
     with pytest.raises(AttemptError, match=r"cannot set up the network policy: .*/dev/net/tun"):
         start_on(docker, writable_root=True, network_policy=LISTED)
     wait_until(lambda: set(docker.containers._attached) <= before)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
@@ -25,10 +26,15 @@ from pytest_termbench.workspace.spec import Disk, NetworkPolicy, WorkspaceSpec
 from pytest_termbench.workspace.supervised import Image, SupervisedWorkspace
 from pytest_termbench.workspace.supervisor.wire import MAX_FILES
 
+_NO_BRIDGE = (
+    "the engine has no default bridge, so tasks that ask for the public network get none, and may fail for that. "
+    f"Set {NETWORK_VARIABLE} to the name of a network, or to `host`"
+)
+
 
 class EngineContainers:
     def __init__(self, engine: Engine, say: Say) -> None:
-        self.engine = engine
+        self.engine, self._say = engine, say
         self.images = Images(engine, say)
         self.runtime = runtime.Runtime(engine, self.images)
         self.outside = Outside(lambda address: gateways.belongs_to_engine(engine, address))
@@ -83,19 +89,29 @@ class EngineContainers:
         """Make the way out for one attempt's containers, each of which then needs `connect`."""
         return Gateway(policy, self.outside)
 
-    def connect(self, gateway: Gateway, network: str, **more: Any) -> str:
+    def connect(
+        self, gateway: Gateway, network: str, *, before_routes: Callable[[str], None] | None = None, **more: Any
+    ) -> str:
         """Lead to `gateway` all that a network namespace has no route for, and return the id of the helper that does.
 
         `network` is `container:ID` for the namespace of a running container. If it is the name of a network, the
         helper has a namespace of its own there, for others to join. `more` are further options for the helper.
+        `before_routes` is given its id while the engine can still add networks to it.
         """
         self.runtime.ensure()
         with self.engine.doing("set up the network policy", Stop.WORKSPACE_FAILED):
-            image, options = self.images.debian(), self._on_runtime() | gateways.helper_options(network) | more
+            image = self.images.debian()
+            options = self._on_runtime() | gateways.helper_options(self.engine, network) | more
             try:
                 attachment = self.launch(image, options | {"sysctls": gateways.IPV6 | more.get("sysctls", {})})
             except APIError:
                 attachment = self.launch(image, options)  # The kernel may have no IPv6.
+            try:
+                if before_routes:
+                    before_routes(attachment.container)
+            except BaseException:
+                attachment.close()
+                raise
         gateway.add(attachment)
         return attachment.container
 
@@ -115,7 +131,10 @@ class EngineContainers:
         image = self.images.resolve(spec)
         self.runtime.ensure()
         with self.engine.doing("start the container", Stop.WORKSPACE_FAILED):
-            attachment = self.launch(image, self.options(spec, image))
+            options = self.options(spec, image)
+            if options["network"] is None and self.engine.build_network == "host":
+                self._once.get("no bridge", lambda: self._say(_NO_BRIDGE))
+            attachment = self.launch(image, options)
         if not spec.network_policy:
             return SupervisedWorkspace(attachment, self.with_proxies(spec), image)
         with contextlib.ExitStack() as on_failure:

@@ -21,8 +21,10 @@ def gateway_options() -> dict[str, Any]:
     return {"dns": [NAME_SERVER], "dns_search": ["."]}
 
 
-def helper_options(network: str) -> dict[str, Any]:
-    joins = network.startswith("container:")
+def helper_options(engine: Engine, network: str) -> dict[str, Any]:
+    if (joins := network.startswith("container:")) and engine.is_podman:
+        # Podman keeps a container that another has joined by name, even if it is to be removed as it ends.
+        network = f"ns:/proc/{engine.api.inspect_container(network.partition(':')[2])['State']['Pid']}/ns/net"
     return ({"network": None, "network_mode": network} if joins else {"network": network, **gateway_options()}) | {
         "entrypoint": runtime.ROUTER_COMMAND,
         "labels": {LABEL: "helper"},

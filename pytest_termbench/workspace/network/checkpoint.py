@@ -4,15 +4,18 @@ import errno
 import socket
 import threading
 from dataclasses import dataclass
+from ipaddress import ip_network
 
 from pytest_termbench.workspace.network import names
 from pytest_termbench.workspace.network.outside import Outside, ProxyRefusedError, authority
 from pytest_termbench.workspace.network.policy import Address, Host, Rules
 from pytest_termbench.workspace.spec import NetworkPolicy
+from pytest_termbench.workspace.supervisor.wire import GATEWAY_ADDRESSES
 
 MAX_BLOCKED = 100
 _LONGEST_DESTINATION = 300
 _PROTECTED = "it leads to the host or its containers, which only --bench-allow-host can allow"
+_OURS = ip_network(GATEWAY_ADDRESSES)
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
@@ -47,7 +50,8 @@ class Checkpoint:
             self._note(name, refusal)
             return question.answer(names.NO_SUCH_NAME)
         try:
-            self._addresses(name)
+            if not self._outside.proxy_for(name):
+                self._outside.look_up(name)
         except socket.gaierror as error:
             return question.answer(names.TRY_AGAIN if error.errno == socket.EAI_AGAIN else names.NO_SUCH_NAME)
         address = self._made_up.address(name)
@@ -58,6 +62,8 @@ class Checkpoint:
         host = self._made_up.host(address)
         if refusal := self.rules.refusal(host):
             self._note(authority(host, port), refusal)
+            return None
+        if not isinstance(host, str) and host in _OURS:
             return None
         try:
             return self._connect(host, port)

@@ -104,7 +104,6 @@ class Launcher:
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         # A signal that finds the queue full loses its sender, and would pass for the host's.
         if (queue := resource.getrlimit(resource.RLIMIT_SIGPENDING)[0]) > 0:
             resource.setrlimit(resource.RLIMIT_SIGPENDING, (queue // 8, queue // 8))

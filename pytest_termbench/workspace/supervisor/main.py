@@ -7,6 +7,7 @@ import resource
 
 from . import entrypoint, inspection, linux, processes
 from .jobs import ShellJob, ShellJobs
+from .kernel_files import read
 from .launcher import Launcher
 from .linux import signal
 from .loop import Loop
@@ -16,7 +17,7 @@ from .shell import Shell
 from .snapshot import Snapshot
 from .tunnels import TunnelPorts
 from .watchdog import Watchdog
-from .wire import EVENTS
+from .wire import EVENTS, NAME_SERVER
 from .writing import Writer
 
 TYPE_CHECKING = False
@@ -26,11 +27,19 @@ if TYPE_CHECKING:
 _UNCLAIMED_SECONDS = 120.0
 _LONGEST_ARGUMENT = 100_000
 _SCRIPT = 250
+_RESOLVER = "/etc/resolv.conf"
 _ROWS_AT_ONCE = 100
 
 
 def _leave() -> None:
     os._exit(0)
+
+
+def _ensure_name_server() -> None:
+    """Name the gateway's server if the engine has named none, as Podman does not for a container with no network."""
+    if not any(line.startswith(b"nameserver") for line in read(_RESOLVER).splitlines()):
+        with open(_RESOLVER, "a") as file:
+            file.write(f"\nnameserver {NAME_SERVER}\n")
 
 
 class Supervisor:
@@ -61,8 +70,11 @@ class Supervisor:
         own_folders: list[str],
         root: tuple[int | None, int | None] | None,
         services: bool,
+        has_gateway: bool,
     ) -> None:
         self._loop.cancel(_leave)
+        if has_gateway:
+            _ensure_name_server()
         process_limit, folders = caps or (None, [])
         self._launcher = Launcher(user, workdir, env, process_limit)
         self._jobs = ShellJobs(
@@ -70,6 +82,8 @@ class Supervisor:
         )
         self._shell = Shell(self._jobs)
         self._writable_root = writable_root
+        if not writable_root:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         Writer(self._launcher.user).folder(workdir)
         for folder in own_folders:
             if folder != "/tmp":

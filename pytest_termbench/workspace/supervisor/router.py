@@ -13,7 +13,7 @@ from . import packets, tun
 from .loop import Loop
 from .packets import Packet
 from .tunnels import Connection
-from .wire import EVENTS, MAX_OUTSIDE_CONNECTIONS, MAX_QUESTIONS, NAME_SERVER
+from .wire import EVENTS, MAX_OUTSIDE_CONNECTIONS, MAX_QUESTIONS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,7 +85,6 @@ class Router:
         try:
             self._device = tun.create()
             self._listen(_Listener(_socket.AF_INET, *_IPV4))
-            _name_the_server()
         except OSError as error:
             self._loop.send(number, "failed", f"cannot route through a TUN device: {error}")
             return
@@ -214,14 +213,6 @@ class Router:
     def _write(self, packet: bytes) -> None:
         if packet:
             os.write(self._device, packet)
-
-
-def _name_the_server() -> None:
-    """Add our name server to the file that the namespace's containers share, if the engine has not put it there."""
-    with open("/etc/resolv.conf", "a+") as file:
-        file.seek(0)
-        if NAME_SERVER not in file.read().split():
-            file.write(f"\nnameserver {NAME_SERVER}\n")
 
 
 def main() -> None:

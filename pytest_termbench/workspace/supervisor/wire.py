@@ -29,8 +29,9 @@ MAX_CONNECTIONS = 128
 MAX_FILES = 150_000
 """In each writable folder of a read-only root."""
 
+GATEWAY_ADDRESSES = "198.18.0.0/15"
+"""These have a meaning only between a workspace and its gateway. The internet never uses them."""
 NAME_SERVER = "198.18.0.2"
-"""Where a workspace behind a gateway looks names up. The range 198.18.0.0/15 is never used on the internet."""
 MADE_UP_ADDRESSES = "198.19.0.0/16"
 """From which each name gets an address that stands for it."""
 MAX_OUTSIDE_CONNECTIONS = 256
