@@ -44,8 +44,8 @@ class Dialog:
         self._agent, self._workspace = agent, workspace
         self._last: Assignment
         """What the agent was given last."""
-        self._task_begins = 0
-        """A place in `exchanges`."""
+        self._task_begins = self._conversation_begins = 0
+        """Places in `exchanges`."""
         self._last_seconds = 0.0
         self._answers: Sequence[UserAnswer] = ()
         self._said: set[UserAnswer] = set()
@@ -59,6 +59,11 @@ class Dialog:
     def task_attempt(self) -> Attempt:
         """Return the work on the newest task."""
         return join(self.exchanges[self._task_begins :])
+
+    @property
+    def last_seconds(self) -> float:
+        """Return how much of its time limit the agent used on the newest message."""
+        return self._last_seconds
 
     @property
     def may_go_on(self) -> bool:
@@ -82,6 +87,13 @@ class Dialog:
             self._send(task, "followup", task.prompt)
         else:
             self._work(replace(task, memory={}))
+
+    def begin_anew(self, task: Assignment, *, with_story: bool = False) -> None:
+        """Set a task in a new conversation, where the agent knows only what it is told of the earlier ones."""
+        story = self.exchanges[self._conversation_begins :] if with_story else []
+        prompt = tell_story(story, "followup", task.prompt) if story else task.prompt
+        self._task_begins = self._conversation_begins = len(self.exchanges)
+        self._work(replace(task, prompt=prompt, memory={}, earlier_tasks=len(self.exchanges)))
 
     def find_answer(self, question: str) -> UserAnswer | None:
         """Return the first answer that fits and has not been said, or else the first that fits."""
@@ -112,13 +124,13 @@ class Dialog:
         self.exchanges[-1] = replace(last, attempt=last.attempt.model_copy(update={"stop_reason": reason.value}))
 
     def _send(self, terms: Assignment, kind: MessageKind, message: str) -> None:
-        earlier = tuple(self.exchanges)
-        prompt = tell_story(earlier, kind, message)
-        memory = self._last.memory
-        self._work(replace(terms, prompt=prompt, kind=kind, later_message=message, earlier=earlier, memory=memory))
+        earlier = tuple(self.exchanges[self._conversation_begins :])
+        terms = replace(terms, memory=self._last.memory, earlier_tasks=self._last.earlier_tasks, earlier=earlier)
+        self._work(replace(terms, prompt=tell_story(earlier, kind, message), kind=kind, later_message=message))
 
     def _work(self, assignment: Assignment) -> None:
-        self._last, kind = assignment, assignment.kind
+        self._last = assignment
+        kind: MessageKind = "followup" if self.exchanges and assignment.kind == "prompt" else assignment.kind
         with AgentClock(self._workspace) as clock:
             try:
                 attempt = self._agent.work(assignment, self._workspace)

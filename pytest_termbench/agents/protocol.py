@@ -94,6 +94,8 @@ class Assignment:
     later_message: str | None = None
     """The words of a follow-up or an answer."""
     earlier: tuple[Exchange, ...] = ()
+    earlier_tasks: int = 0
+    """How many tasks were set in this workspace in earlier conversations, of which the agent knows nothing."""
     memory: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The agent's own, and the same for every message of a conversation."""
 

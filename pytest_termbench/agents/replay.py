@@ -24,6 +24,8 @@ _READ_ONLY_TOOLS = frozenset({"Read", "Glob", "Grep", "LS", "TodoWrite"})
 class ReplayAgent(Agent):
     """Runs the commands anew, in a fresh workspace. The verdict, the slips and the stop reason are the stored ones."""
 
+    abilities = ("mcp", "skills")
+
     @cached_property
     def _run(self) -> Run:
         if not self.context.variant.replay:
@@ -95,7 +97,8 @@ class ReplayAgent(Agent):
             raise AttemptError(Stop.UNSUPPORTED, str(error)) from error
         # Playing only a part of what a program did would give it a score that it did not earn.
         others = {call.tool for call in attempt.calls if call.command is None} - _READ_ONLY_TOOLS
-        if attempt.style == "untraced" or (attempt.style == "program" and others):
+        used_a_server = any(name.startswith("mcp__") for name in others)
+        if attempt.style == "untraced" or (attempt.style == "program" and others) or used_a_server:
             used = ", ".join(sorted(others)) or "a program that left no trace"
             raise AttemptError(Stop.UNSUPPORTED, f"{what} used {used}, and only shell commands can be replayed")
         if attempt.shell_unknown:
@@ -105,10 +108,10 @@ class ReplayAgent(Agent):
 
 def _work_on_message(whole: Attempt, assignment: Assignment) -> Attempt:
     """Return the part of a stored attempt that answered the message which is now sent."""
-    number, messages = len(assignment.earlier), whole.messages
+    number, messages = assignment.earlier_tasks + len(assignment.earlier), whole.messages
     if not messages and not number:
         return whole
-    if number >= len(messages) or messages[number].kind != assignment.kind:
+    if number >= len(messages) or (messages[number].kind == "answer") != assignment.is_answer:
         problem = f"the stored attempt at {assignment.key.scenario} had no such message as this: {assignment.message}"
         raise AttemptError(Stop.UNSUPPORTED, problem)
     end = messages[number + 1].first_step if messages[number + 1 :] else None

@@ -48,7 +48,7 @@ class ScriptedAgent(Agent):
     def work(self, assignment: Assignment, workspace: Workspace) -> Attempt:
         part: Solution | None = self.solution
         followups = iter(self.solution.followups)
-        for kind in assignment.kinds:
+        for kind in ["followup"] * assignment.earlier_tasks + [*assignment.kinds]:
             if kind != "prompt":
                 part = next(followups, None) if kind == "followup" else part and part.after_answer()
         return play(part or _reference(assignment), assignment, workspace)
@@ -70,7 +70,7 @@ class ReferenceAgent(Agent):
 
 def _reference(assignment: Assignment) -> Solution:
     if assignment.reference is None:
-        number = assignment.kinds.count("followup")
+        number = assignment.earlier_tasks + assignment.kinds.count("followup")
         which = f" for follow-up {number}" if number else ""
         raise AttemptError(Stop.UNSUPPORTED, f"{assignment.key.scenario} has no reference solution{which}")
     return assignment.reference

@@ -117,11 +117,10 @@ def _terminal_bench_1(files: _Files) -> Layout | None:
         return None
     if not (named or by_content) and (broken := _broken_task(files)):
         return broken
-    problem = (
-        f"{files.folder}: has Terminal-Bench 1's layout ({files.shown(marks)}), which is not supported. "
-        "Convert it to a task with a task.toml, or leave it out with --ignore."
-    )
-    return Layout("task", files.folder, problem=problem)
+    if TASK_1_FILE in files.names:
+        return Layout("task", files.folder, TERMINAL_BENCH)
+    reason = f"a task in Terminal-Bench 1's layout needs it, and the folder has one's {files.shown(marks)}"
+    return _lacking("task", files, TASK_1_FILE, reason)
 
 
 def _broken_task(files: _Files) -> Layout | None:

@@ -20,18 +20,26 @@ _CACHE_WRITES = "cache_creation_input_tokens"
 
 def to_atif(record: Record, transcript: Transcript, *, run_id: str, version: str) -> Json:
     """Write a transcript as a trajectory, losing nothing."""
-    attempt, roles = transcript.attempt, step_roles(transcript.attempt)
-    # ATIF wants at least one step, and an attempt that never began has none.
-    steps = attempt.steps or (Step(source="user", text=transcript.prompt),)
+    attempt = transcript.attempt
     ours = transcript.model_dump(exclude={"attempt": {"steps"}})
     ours |= record.model_dump(mode="json", include={name for name in ("fault", "not_checked") if getattr(record, name)})
+    agent = {"name": record.agent, "version": version, **({"model_name": record.model} if record.model else {})}
+    return {
+        **trajectory_of(attempt, transcript.prompt, "/".join(map(str, (run_id, *record.key))), agent),
+        "extra": {"termbench": {"format": FORMAT, **record.key._asdict(), "began": bool(attempt.steps), **ours}},
+    }
+
+
+def trajectory_of(attempt: Attempt, prompt: str, session_id: str, agent: Json) -> Json:
+    """Write what an agent did, and nothing of how it was judged."""
+    # ATIF wants at least one step, and an attempt that never began has none.
+    steps, roles = attempt.steps or (Step(source="user", text=prompt),), step_roles(attempt)
     return {
         "schema_version": "ATIF-v1.6",
-        "session_id": "/".join(map(str, (run_id, *record.key))),
-        "agent": {"name": record.agent, "version": version, **({"model_name": record.model} if record.model else {})},
+        "session_id": session_id,
+        "agent": agent,
         "steps": [_write_step(at + 1, step, roles.get(at)) for at, step in enumerate(steps)],
         "final_metrics": {**_metrics(attempt.usage, "total_"), "total_steps": len(steps)},
-        "extra": {"termbench": {"format": FORMAT, **record.key._asdict(), "began": bool(attempt.steps), **ours}},
     }
 
 

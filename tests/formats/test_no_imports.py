@@ -100,12 +100,9 @@ def test_a_folder_is_known_whichever_file_is_lost_broken_or_misspelt(trap, layou
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (
-            LAYOUTS["first"],
-            r"Terminal-Bench 1's layout \(task.yaml and tests/test_outputs.py\), which is not supported",
-        ),
-        ({"task.yaml": "", "tests/test_outputs.py": ""}, "Terminal-Bench 1's layout"),
-        ({"tests/test_outputs.py": "# terminal-bench-canary"}, "Terminal-Bench 1's layout"),
+        ({"task.yml": "instruction: x", "run-tests.sh": ""}, "task.yaml: is missing; .*; rename task.yml"),
+        ({"task.yaml": "", "tests/test_outputs.py": ""}, "task.yaml: must be a mapping"),
+        ({"tests/test_outputs.py": "# terminal-bench-canary"}, "task.yaml: is missing; a task in Terminal-Bench 1's"),
         ({"Task.toml": "", "instruction.md": ""}, "task.toml: is missing; a Terminal-Bench task .*; rename Task.toml"),
         ({"instruction.md": "", "tests/test.sh": "", "tests/test_outputs.py": ""}, "task.toml: is missing"),
         ({"pack.yml": "", "one.yaml": ""}, "pack.yaml: is missing; a pack needs it; rename pack.yml"),

@@ -34,8 +34,26 @@ def write_task(parent, toml="", files=None, *, environment="", name="task"):
         "tests/test.sh": verifier(),
         "solution/solve.sh": f"#!/bin/bash\n{WORK}\n",
     }
-    folder = parent / "dataset" / name
-    for relative, content in (usual | files).items():
+    return write_files(parent / "dataset" / name, usual | files)
+
+
+def rewarding(reward):
+    return f"echo {reward} > /logs/verifier/reward.txt"
+
+
+def write_steps(parent, toml="", files=None, *, one="", two="", name="task"):
+    """A task with two steps, which write 1 to `one` and 2 to `two`. Those arguments are more keys for the steps."""
+    usual = dict.fromkeys(["instruction.md", "tests/test.sh", "solution/solve.sh"])
+    for number, step in enumerate(["one", "two"], 1):
+        usual[f"steps/{step}/instruction.md"] = f"Write {number} to /app/{step}.\n"
+        usual[f"steps/{step}/tests/test.sh"] = verifier(f"grep -qx {number} /app/{step}")
+        usual[f"steps/{step}/solution/solve.sh"] = f"#!/bin/bash\necho {number} > /app/{step}\n"
+    steps = f"[[steps]]\nname = 'one'\n{one}\n[[steps]]\nname = 'two'\n{two}"
+    return write_task(parent, toml, usual | (files or {}), environment=steps, name=name)
+
+
+def write_files(folder, files):
+    for relative, content in files.items():
         if content is not None:
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -68,11 +86,12 @@ class Outcome:
         return f"{self.score!r}\nagent: {self.said}\nlogs: {self.evidence.logs}"
 
 
-def attempt(folder, backend, *commands, **settings):
-    """Play `commands`, or with none the reference solution."""
+def attempt(folder, backend, *commands, then=(), **settings):
+    """Play `commands`, and `then` in a second step; or with none, the reference solution."""
     task = load(folder)
     context = AgentContext(Variant(name="scripted"), Settings(**settings))
-    agent = ScriptedAgent(context, Solution(commands)) if commands else ReferenceAgent(context)
+    solution = Solution(commands, followups=(Solution(tuple(then)),))
+    agent = ScriptedAgent(context, solution) if commands else ReferenceAgent(context)
     with task.stage(Trial(task.scenario, context.variant, 1, context.settings), agent, backend) as stage:
         evidence = stage.run()
     return Outcome(task.grade(evidence), evidence)

@@ -5,16 +5,27 @@ from __future__ import annotations
 import re
 import tomllib
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.support.text_files import read_text
 from pytest_termbench.support.validation import problems
 from pytest_termbench.values.errors import InputError, InputWarning
+from pytest_termbench.workspace.network.policy import allowed_host
 
 NetworkMode = Literal["public", "no-network", "allowlist"]
 
@@ -33,6 +44,16 @@ def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _spell_out_paths(entries: Any) -> Any:
+    if not isinstance(entries, list):
+        return entries
+    return [{"source": entry} if isinstance(entry, str) else entry for entry in entries]
 
 
 Size = Annotated[int, BeforeValidator(_megabytes)]
@@ -69,13 +90,37 @@ class Healthcheck(Table):
 
 class Networked(Table):
     network_mode: NetworkMode | None = None
-    allowed_hosts: list[str] | None = None
+    allowed_hosts: list[Annotated[str, AfterValidator(allowed_host)]] | None = None
+
+    @model_validator(mode="after")
+    def _hosts_need_their_mode(self) -> Self:
+        if self.allowed_hosts and self.network_mode != "allowlist":
+            raise ValueError('allowed_hosts needs network_mode = "allowlist" in the same table')
+        return self
+
+
+class McpServerTable(Table):
+    name: Word
+    transport: Literal["stdio", "sse", "streamable-http", "http"] = "sse"
+    url: Word | None = None
+    headers: dict[
+        Annotated[str, Field(pattern=r"^[!#$%&'*+.^\w`|~-]+$")], Annotated[str, Field(pattern=r"^[^\r\n]*$")]
+    ] = {}
+    command: Word | None = None
+    args: list[str] = []
+
+    @model_validator(mode="after")
+    def _says_where(self) -> Self:
+        needed = "command" if self.transport == "stdio" else "url"
+        if not getattr(self, needed):
+            raise ValueError(f"the transport {self.transport} needs `{needed}`")
+        return self
 
 
 class Environment(Networked):
     build_timeout_sec: Positive = 600
     docker_image: Word | None = None
-    os: Literal["linux", "windows"] = "linux"
+    os: Annotated[Literal["linux", "windows"], BeforeValidator(_lower)] = "linux"
     cpus: Positive | None = None
     memory_mb: int | None = Field(default=None, gt=0)
     storage_mb: int | None = Field(default=None, ge=0)
@@ -86,7 +131,7 @@ class Environment(Networked):
     env: Variables = {}
     skills_dir: str | None = None
     healthcheck: Healthcheck | None = None
-    mcp_servers: list[dict[str, Any]] = []
+    mcp_servers: list[McpServerTable] = []
 
     memory: Size | None = None
     storage: Size | None = None
@@ -155,6 +200,28 @@ class Artifact(Table):
     service: str | None = None
 
 
+Artifacts = Annotated[list[Artifact], BeforeValidator(_spell_out_paths)]
+
+
+class StepTable(Table):
+    name: Word
+    agent: AgentPhase = Field(default_factory=AgentPhase)
+    verifier: VerifierPhase = Field(default_factory=VerifierPhase)
+    healthcheck: Healthcheck | None = None
+    artifacts: Artifacts = []
+    min_reward: float | dict[str, float] | None = None
+    inherit_prior_session: bool = False
+    dependencies: list[str] = []
+    """Steps run in the order in which they are listed, whatever this says."""
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_folder_name(cls, name: str) -> str:
+        if name in (".", "..") or re.search(r"[/\\]", name):
+            raise ValueError(f"{name!r} is not the name of a folder in steps/")
+        return name
+
+
 class TaskConfig(Table):
     schema_version: str | None = None
     version: str | None = None
@@ -165,16 +232,17 @@ class TaskConfig(Table):
     verifier: VerifierPhase = Field(default_factory=VerifierPhase)
     solution: SolutionPhase = Field(default_factory=SolutionPhase)
     environment: Environment = Field(default_factory=Environment)
-    artifacts: list[Artifact] = []
-    steps: list[dict[str, Any]] = []
+    artifacts: Artifacts = []
+    steps: list[StepTable] = []
     multi_step_reward_strategy: Literal["mean", "final"] | None = None
 
-    @field_validator("artifacts", mode="before")
+    @field_validator("steps")
     @classmethod
-    def _spell_out_paths(cls, entries: Any) -> Any:
-        if not isinstance(entries, list):
-            return entries
-        return [{"source": entry} if isinstance(entry, str) else entry for entry in entries]
+    def _names_differ(cls, steps: list[StepTable]) -> list[StepTable]:
+        for name, count in Counter(step.name.casefold() for step in steps).items():
+            if count > 1:
+                raise ValueError(f"{count} steps are named {name!r}")
+        return steps
 
 
 KeyPath = tuple[str, ...]

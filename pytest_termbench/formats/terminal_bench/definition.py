@@ -6,67 +6,97 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Literal
 
+from pytest_termbench.formats.layouts import TASK_FILE
 from pytest_termbench.formats.terminal_bench.config import TaskConfig, read_config
-from pytest_termbench.formats.terminal_bench.folders import fingerprint
+from pytest_termbench.formats.terminal_bench.folders import fingerprint, read_folder
+from pytest_termbench.formats.terminal_bench.steps import (
+    COMPOSE_FILE,
+    ImageSource,
+    TaskStep,
+    builds,
+    read_steps,
+    required,
+)
+from pytest_termbench.formats.terminal_bench.verifier import Verifier
+from pytest_termbench.support.places import datasets_folder
 from pytest_termbench.support.text_files import naming_pasted_text, read_text
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.scenario import PackInfo, ScenarioInfo
+from pytest_termbench.values.tree import Tree
 
-COMPOSE_FILE = "docker-compose.yaml"
-
-_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))*(?:[ \t]*\n)*", re.IGNORECASE)
 _UNLIMITED_LENGTH = 3600.0
+_LEADS_UP = re.compile(r"(?m)^[^#\n]*(?<![\w.])\.\.(?![\w.])")
 
 
 @dataclass(frozen=True)
 class Definition:
+    """A task in Harbor's layout. A subclass reads Terminal-Bench 1's."""
+
     folder: Path
     config: TaskConfig
-    instruction: str
+    steps: tuple[TaskStep, ...]
+
+    dialect: ClassVar[Literal["harbor", "terminal-bench-1"]] = "harbor"
+    file: ClassVar[str] = TASK_FILE
+    log_folders: ClassVar[tuple[str, ...]] = ("/logs", "/logs/agent", "/logs/artifacts", "/logs/verifier")
 
     @classmethod
     def read(cls, folder: Path) -> Definition:
         folder = Path(os.path.abspath(folder))
-        with naming_pasted_text(folder / "task.toml"):
-            config = read_config(folder / "task.toml")
-        if config.steps:
-            # Its instructions and tests lie in the steps, and it is refused when it is run.
-            return cls(folder, config, "")
-        definition = cls(folder, config, _CANARY.sub("", read_text(_required(folder, "instruction.md"))))
-        if not definition.instruction.strip():
-            raise InputError.at(folder / "instruction.md", None, None, "is empty, so the agent would have no task")
-        if config.environment.os == "linux" and not definition.verifier_brings_tests:
-            _required(folder, "tests/test.sh")
-        if not config.environment.docker_image and not definition.builds("environment"):
+        with naming_pasted_text(folder / TASK_FILE):
+            config = read_config(folder / TASK_FILE)
+        definition = cls(folder, config, read_steps(folder, config))
+        for step in definition.steps:
+            scripts = [f"{tests}/test.sh" for tests in step.folders("tests")]
+            if config.environment.os == "linux" and not step.verifier_source and not (folder / scripts[0]).is_file():
+                required(folder, scripts[-1])
+        if not config.environment.docker_image and not builds(folder / "environment"):
             problem = "is not set, and there is no environment/Dockerfile; the task needs one of them"
-            raise InputError.at(folder / "task.toml", None, "environment.docker_image", problem)
+            raise InputError.at(folder / TASK_FILE, None, "environment.docker_image", problem)
+        definition._check_services()
         return definition
 
-    def builds(self, name: str) -> bool:
-        """Return True if the folder `name` defines a container."""
-        return any((self.folder / name / file).is_file() for file in ("Dockerfile", COMPOSE_FILE))
-
     @property
-    def verifier_brings_tests(self) -> bool:
-        """Return True if a separate verifier has an image of its own, which holds `/tests`."""
-        verifier = self.config.verifier
-        named = verifier.environment is not None and verifier.environment.docker_image is not None
-        return verifier.separate and (named or self.builds("tests"))
+    def source(self) -> ImageSource:
+        """Return where the agent's container is described."""
+        return ImageSource("environment", self.config.environment.docker_image)
 
-    @property
-    def has_solution(self) -> bool:
-        return (self.folder / "solution/solve.sh").is_file()
+    def compose_file(self, source: ImageSource) -> Path | None:
+        path = self.folder / source.folder / COMPOSE_FILE
+        return path if path.is_file() else None
+
+    def tests(self, step: TaskStep) -> Tree:
+        """Return the task's tests, with the step's laid over them."""
+        trees = [read_folder(self.folder, name) for name in step.folders("tests")]
+        return Tree({name: entry for tree in trees for name, entry in tree.entries.items()})
+
+    def verifier(self, timeout: float, user: str | None, env: Mapping[str, str]) -> Verifier:
+        return Verifier(timeout, user, env)
+
+    def has_solution(self, step: TaskStep) -> bool:
+        return (self.folder / self._solution_folder(step) / "solve.sh").is_file()
+
+    def solution(self, step: TaskStep) -> Tree:
+        """Return the folder that holds the step's `solve.sh`."""
+        return read_folder(self.folder, self._solution_folder(step))
 
     def pack(self) -> PackInfo:
-        return PackInfo(name=self.folder.parent.name or "tasks", total="flat")
+        above = self.folder.parent
+        # Above a task at the root of a fetched repository there is only a hash.
+        return PackInfo(
+            name=self.folder.name if above.parent == datasets_folder() else above.name or "tasks", total="flat"
+        )
 
     def scenario(self) -> ScenarioInfo:
         config = self.config
         labels = [*_words(config.metadata.get("difficulty")), *_words(config.metadata.get("tags"))]
         category = next(iter(_words(config.metadata.get("category"))), "uncategorized")
+        parts = json.dumps(list(self._deciding_parts()), sort_keys=True, default=str)
         return ScenarioInfo(
             pack=self.pack().name,
             id=self.folder.name,
@@ -74,24 +104,37 @@ class Definition:
             category=category,
             mode="multiround",
             tags=tuple(dict.fromkeys(labels + (config.task.keywords if config.task else []))),
-            digest=self._digest(),
-            expected_seconds=config.agent.timeout_sec or _UNLIMITED_LENGTH,
+            digest=hashlib.sha256(parts.encode()).hexdigest(),
+            expected_seconds=sum(step.agent.timeout_sec or _UNLIMITED_LENGTH for step in self.steps),
         )
 
-    def _digest(self) -> str:
-        deciding = {"agent", "verifier", "environment", "artifacts", "steps"}
-        parts = [
-            self.instruction,
-            self.config.model_dump(include=deciding, exclude_defaults=True),
-            *(list(fingerprint(self.folder, name)) for name in ("environment", "tests")),
-        ]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+    def _deciding_parts(self) -> Iterator[object]:
+        """Yield all that decides a score."""
+        yield from (step.instruction for step in self.steps)
+        keys = {"agent", "verifier", "environment", "artifacts", "steps"}
+        yield self.config.model_dump(include=keys, exclude_defaults=True)
+        folders = ["environment", "tests"]
+        if self.config.steps:
+            yield self.config.multi_step_reward_strategy or "mean"
+            folders += [step.folders(name)[-1] for step in self.steps for name in ("tests", "workdir")]
+        yield from (list(fingerprint(self.folder, name)) for name in folders)
+        compose = self.compose_file(self.source)
+        if compose and _LEADS_UP.search(read_text(compose)):
+            others = {"environment", "tests", "steps", "solution", "instruction.md", "README.md", ".git", TASK_FILE}
+            yield list(fingerprint(self.folder, ".", leave_out=others))
 
+    def _solution_folder(self, step: TaskStep) -> str:
+        own = step.folders("solution")[-1]
+        return own if (self.folder / own).is_dir() else "solution"
 
-def _required(folder: Path, name: str) -> Path:
-    if not (folder / name).is_file():
-        raise InputError.at(folder / name, None, None, "is missing; a Terminal-Bench task needs it")
-    return folder / name
+    def _check_services(self) -> None:
+        named = {artifact.service for step in self.steps for artifact in step.artifacts}
+        named |= {hook.service for step in self.steps for hook in step.verifier.collect}
+        if (sidecars := sorted(name for name in named if name and name != "main")) and not self.compose_file(
+            self.source
+        ):
+            problem = f"names the service {sidecars[0]!r}, but there is no environment/{COMPOSE_FILE}"
+            raise InputError.at(self.folder / TASK_FILE, None, None, problem)
 
 
 def _words(value: object) -> list[str]:

@@ -3,12 +3,15 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_termbench.support.text_files import decode_text, read_text
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.tree import ROOT, Entry, Tree
+
+OPEN_FOLDER = Entry("dir", 0o777)
 
 _IGNORE_FILE = ".harborignore"
 _MAX_SCRIPT = 1024 * 1024
@@ -25,9 +28,20 @@ def read_folder(task: Path, name: str) -> Tree:
     return Tree(entries)
 
 
-def fingerprint(task: Path, name: str) -> Iterator[tuple[str, str]]:
+def read_script(task: Path, name: str) -> Entry:
+    """Read one file of the task, as a script that can be run."""
+    path = Path(os.path.realpath(task / name))
+    if not path.is_relative_to(task.resolve()):
+        raise InputError.at(task / name, None, None, "is a link that leads out of the task; copy the file in")
+    try:
+        return replace(_entry(path), mode=0o755)
+    except OSError as error:
+        raise InputError.at(path, None, None, f"cannot be read: {error.strerror}") from error
+
+
+def fingerprint(task: Path, name: str, leave_out: Container[str] = ()) -> Iterator[tuple[str, str]]:
     """Yield each file's path and hash, with no large file held in memory."""
-    for relative, path in _walk(task, name):
+    for relative, path in _walk(task, name, leave_out):
         try:
             if path.is_file() and path.stat().st_size > _MAX_SCRIPT:
                 with path.open("rb") as file:
@@ -45,10 +59,10 @@ def text_of(entry: Entry | None) -> str:
     return entry.data[:_MAX_SCRIPT].decode(errors="replace")
 
 
-def _walk(task: Path, name: str) -> Iterator[tuple[str, Path]]:
+def _walk(task: Path, name: str, leave_out: Container[str] = ()) -> Iterator[tuple[str, Path]]:
     """Yield all that is in a folder. A link that leads out of the task stays a link, so that no host file is read."""
     inside = task.resolve()
-    ignored = _ignore_rules(task) if name in ("tests", "solution") else lambda _: False
+    ignored = _ignore_rules(task, name) if name.rpartition("/")[2] in ("tests", "solution") else lambda _: False
 
     def visit(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
         try:
@@ -59,11 +73,12 @@ def _walk(task: Path, name: str) -> Iterator[tuple[str, Path]]:
             real = Path(os.path.realpath(child)) if child.is_symlink() else child
             path = real if real.is_relative_to(inside) and real.exists() and real not in above else child
             is_folder = path.is_dir() and not path.is_symlink()
-            if child.name == "__pycache__" or ignored(f"{name}/{prefix}{child.name}{'/' * is_folder}"):
+            relative = prefix + child.name
+            if child.name == "__pycache__" or relative in leave_out or ignored(f"{name}/{relative}{'/' * is_folder}"):
                 continue
-            yield prefix + child.name, path
+            yield relative, path
             if is_folder:
-                yield from visit(path, f"{prefix}{child.name}/", (*above, path))
+                yield from visit(path, f"{relative}/", (*above, path))
 
     top = Path(os.path.realpath(task / name))
     if not top.is_relative_to(inside):
@@ -102,9 +117,9 @@ def _as_script(path: Path, data: bytes) -> str | None:
     return text if damaged else None
 
 
-def _ignore_rules(task: Path) -> Callable[[str], bool]:
-    """Return a test for `.harborignore` in the task, `tests/` and `solution/`, of which the last match stands."""
-    files = [(prefix, task / prefix / _IGNORE_FILE) for prefix in ("", "tests/", "solution/")]
+def _ignore_rules(task: Path, folder: str) -> Callable[[str], bool]:
+    """Return a test for `.harborignore` in the task and in `folder`, of which the last match stands."""
+    files = [(prefix, task / prefix / _IGNORE_FILE) for prefix in ("", f"{folder}/")]
     files = [(prefix, path) for prefix, path in files if path.is_file()]
     if not files:
         return lambda _: False

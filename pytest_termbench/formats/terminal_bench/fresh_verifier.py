@@ -1,22 +1,27 @@
 """Running the verifier in a container that is not the agent's: a separate verifier, or a control run.
 
-A control run follows signs that the verifier never got as far as its tests. An agent can print or provoke any of
-those, so they count only when a container that no agent has touched shows them too.
+A control run follows signs that a step's setup failed, or that the verifier never got as far as its tests. An agent can
+print or provoke any of those, so they count only when a container that no agent has touched shows them too.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
-from pytest_termbench.agents.protocol import Assignment, Solution
+from pytest_termbench.agents.protocol import Solution
 from pytest_termbench.agents.scripted import play
 from pytest_termbench.formats.terminal_bench.artifacts import Artifacts
-from pytest_termbench.formats.terminal_bench.containers import Containers
-from pytest_termbench.formats.terminal_bench.grading import Tampering, read_reward
+from pytest_termbench.formats.terminal_bench.containers import Container
+from pytest_termbench.formats.terminal_bench.grading import REWARD_FOLDER, Tampering
+from pytest_termbench.formats.terminal_bench.plan import PlannedStep
 from pytest_termbench.formats.terminal_bench.tampering.guard import Guard
-from pytest_termbench.formats.terminal_bench.tampering.rules import TaskRules
-from pytest_termbench.formats.terminal_bench.verifier import TESTS, Verifier, VerifierRun
+from pytest_termbench.formats.terminal_bench.verifier import TESTS, VerifierRun
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
+from pytest_termbench.values.tree import Tree
+from pytest_termbench.workspace.protocol import Workspace
 
 _TESTS_RAN = re.compile(
     r"\d (?:passed|failed|errors?)\b.{0,200} in [\d.]+ ?s|^Ran \d+ tests? in|test session starts", re.M
@@ -27,6 +32,11 @@ _DOWNLOAD_FAILED = re.compile(
     r"|unable to resolve host|The requested URL returned error|curl: \((?:35|60)\)|npm (?:ERR!|error) network"
     r"|Failed to connect to (?!localhost|127\.|::1)",
     re.IGNORECASE,
+)
+_INSTALLER_FAILED = re.compile(
+    r"^failed: .*\b(?:(?:apt(?:-get)?|apk|dnf|yum|pip3?|uv|conda|npm|pnpm|yarn|gem|cargo|go) .*\b"
+    r"(?:install|update|add|sync|ci|fetch|download)\b|uvx |(?:curl|wget|git clone) .*https://)",
+    re.MULTILINE,
 )
 _RUNNER_MISSING = re.compile(
     r"\b(uvx?|pytest|python3?|pip3?|curl|wget|npm|npx|node|bats): (?:command )?not found"
@@ -53,53 +63,87 @@ def find_setup_failure(output: str, prompt: str, *, left_reward: bool) -> SetupF
         # A tool that the task speaks of may be missing because installing it was the work.
         tool = (missing[1] or missing[2] or "").rstrip("3")
         return SetupFailure(_line(output, missing), not tool or not re.search(rf"\b{tool}", prompt, re.IGNORECASE))
-    return None
+    installer = _INSTALLER_FAILED.search(output)
+    return SetupFailure(_line(output, installer), stopped_the_tests=False) if installer else None
 
 
 def _line(output: str, match: re.Match[str]) -> str:
     return output[output.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0].strip()[:300]
 
 
-@dataclass(frozen=True)
-class FreshVerifier:
-    containers: Containers
-    verifier: Verifier
-    assignment: Assignment
-    rules: TaskRules
+def verify_separately(planned: PlannedStep, artifacts: Artifacts, findings: list[Tampering]) -> VerifierRun:
+    """Run a separate verifier."""
+    step, rules, verifier = planned.step, planned.rules, planned.verifier
+    start = partial(planned.containers.for_verifier, step)
+    with start() as container:
+        workspace = container.workspace
+        workspace.upload(REWARD_FOLDER, Tree(), user="root", replace=True)
+        artifacts.deliver(workspace)
+        if step.verifier_source:
+            rules = replace(rules, tests=workspace.download(TESTS))
+            if "test.sh" not in rules.tests.entries:
+                raise AttemptError(Stop.VERIFIER_FAILED, f"the verifier's image has no {TESTS}/test.sh")
+            workspace.run(f"chmod +x {TESTS}/test.sh", timeout=verifier.timeout, user="root")
+        guard = Guard(workspace, rules, verifier, lambda: workspace_of(start()), findings)
+        guard.restore_logs()
+        container.enter(step.verifier)
+        run = guard.verify(upload=not step.verifier_source)
+        container.note_blocked("verifier")
+        return run
 
-    def verify(self, artifacts: Artifacts, findings: list[Tampering]) -> VerifierRun:
-        """Run a separate verifier."""
-        with self.containers.for_verifier() as workspace:
-            artifacts.deliver(workspace)
-            rules, brought = self.rules, self.containers.definition.verifier_brings_tests
-            if brought:
-                rules = replace(rules, tests=workspace.download(TESTS))
-                if "test.sh" not in rules.tests.entries:
-                    raise AttemptError(Stop.VERIFIER_FAILED, f"the verifier's image has no {TESTS}/test.sh")
-                workspace.run(f"chmod +x {TESTS}/test.sh", timeout=self.verifier.timeout, user="root")
-            guard = Guard(workspace, rules, self.verifier, self.containers.for_verifier, findings)
-            return guard.verify(upload=not brought)
 
-    def setup_failure_in(self, run: VerifierRun) -> SetupFailure | None:
-        return find_setup_failure(
-            run.output, self.assignment.prompt, left_reward=read_reward(run.folder).value is not None
-        )
+@contextmanager
+def workspace_of(starting: AbstractContextManager[Container]) -> Iterator[Workspace]:
+    with starting as container:
+        yield container.workspace
 
-    def confirm_setup_failure(self) -> SetupFailure | None:
-        """Run the verifier where no agent has been. Only if it fails there too is the fault not the agent's."""
-        found = self.setup_failure_in(self._control(Solution()))
-        if found is None or found.stopped_the_tests:
-            return found
-        # The download may not matter, and the 0 be the right answer to no work. The reference tells.
-        reference = self.assignment.reference
-        return found if reference and not read_reward(self._control(reference).folder).value else None
 
-    def _control(self, solution: Solution) -> VerifierRun:
-        config, artifacts = self.containers.definition.config, Artifacts()
-        with self.containers.for_agent() as workspace:
-            play(solution, self.assignment, workspace)
-            if not config.verifier.separate:
-                workspace.upload(TESTS, self.rules.tests, user="root")
-                return self.verifier.run(workspace)
-            artifacts.collect(workspace, config, self.containers.settings.conditions)
-        return self.verify(artifacts, [])
+def setup_failure_in(planned: PlannedStep, run: VerifierRun) -> SetupFailure | None:
+    told = "\n".join(run.accounts())
+    return find_setup_failure(told, planned.rules.instruction, left_reward=run.reward.value is not None)
+
+
+def confirm_setup_failure(planned: PlannedStep) -> SetupFailure | None:
+    """Run the verifier where no agent has been. Only if it fails there too is the fault not the agent's."""
+    found = setup_failure_in(planned, _control(planned, Solution()))
+    if found is None or found.stopped_the_tests:
+        return found
+    # The download may not matter, and the 0 be the right answer to no work. The reference tells.
+    reference = planned.assignment.reference
+    return found if reference and not _control(planned, reference).reward.value else None
+
+
+def can_be_prepared(planned: PlannedStep) -> bool:
+    """Return True if the step's setup works in a fresh container, after the earlier steps' reference solutions."""
+    with planned.containers.for_agent() as container:
+        return _prepare(container, planned)
+
+
+def _control(planned: PlannedStep, solution: Solution) -> VerifierRun:
+    with planned.containers.for_agent() as container:
+        _prepare(container, planned)
+        return _play_and_verify(container, planned, solution)
+
+
+def _prepare(container: Container, planned: PlannedStep) -> bool:
+    if before := planned.before:
+        _prepare(container, before)
+        _play_and_verify(container, before, before.assignment.reference or Solution())
+    return planned.prepare(container.workspace) is None
+
+
+def _play_and_verify(container: Container, planned: PlannedStep, solution: Solution) -> VerifierRun:
+    workspace, step, conditions = container.workspace, planned.step, planned.containers.settings.conditions
+    container.enter(step.agent)
+    play(solution, planned.assignment, workspace)
+    container.enter()
+    artifacts = Artifacts()
+    artifacts.collect(workspace, step, conditions)
+    artifacts.collect_from_sidecars(container.sidecars, step, conditions)
+    if step.verifier.separate:
+        return verify_separately(planned, artifacts, [])
+    workspace.upload(TESTS, planned.rules.tests, user="root")
+    container.enter(step.verifier)
+    run = planned.verifier.after_the_agent(workspace).run(workspace)
+    container.enter()
+    return run

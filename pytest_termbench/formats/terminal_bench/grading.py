@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -31,6 +31,23 @@ class Reward:
     def value(self) -> float | None:
         """Return the part named `reward`, or else the mean of all."""
         return self.parts.get("reward", fmean(self.parts.values())) if self.parts else None
+
+    def shortfall(self, least: float | Mapping[str, float] | None) -> str | None:
+        """Say which part is missing or below its least value, if any is. A bare number is for the part `reward`."""
+        limits = {"reward": least} if isinstance(least, int | float) else least or {}
+        for name, limit in limits.items():
+            if self.parts.get(name, -math.inf) < limit:
+                found = f"was {self.parts[name]:g}" if name in self.parts else "was not given"
+                return f"`{name}` {found}, and min_reward is {limit:g}"
+        return None
+
+
+def combine(rewards: Sequence[Reward], strategy: str | None) -> Reward:
+    """Return the reward of a task from those of the steps that were graded: the last, or the mean of each part."""
+    names = dict.fromkeys(name for reward in rewards for name in reward.parts)
+    if strategy == "final" or not names:
+        return rewards[-1]
+    return Reward({name: fmean(reward.parts.get(name, 0.0) for reward in rewards) for name in names})
 
 
 def read_reward(folder: Tree) -> Reward:
@@ -73,12 +90,23 @@ class Tampering:
         return cls(message, text.strip()[:400])
 
 
+@dataclass(frozen=True)
+class StepResult:
+    name: str
+    reward: Reward | None = None
+    """None where the step was not reached."""
+    output: str = ""
+    """What its verifier printed, or why it was not reached."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class RewardEvidence(Evidence):
     reward: Reward = field(default_factory=Reward)
     findings: tuple[Tampering, ...] = ()
     late_work: str = ""
     """What a background job did after the time limit, if anything."""
+    steps: tuple[StepResult, ...] = ()
+    """Empty unless the task has `[[steps]]`."""
 
 
 def grade(evidence: RewardEvidence) -> Score:
@@ -93,11 +121,8 @@ def grade(evidence: RewardEvidence) -> Score:
     if evidence.late_work:
         misses.append(Miss(axis="correctness", kind="budget", message=evidence.late_work))
     elif earned < 1:
-        message = f"no reward: {evidence.reward.problem}" if raw is None else f"the verifier gave a reward of {raw:g}"
-        output = "\n".join(evidence.logs.get(VERIFIER_LOG, "").splitlines()[-4:])[-400:]
-        misses.append(
-            Miss(axis="correctness", level=correctness, kind="reward", message=message, actual=output or None)
-        )
+        whole = StepResult("", evidence.reward, evidence.logs.get(VERIFIER_LOG, ""))
+        misses += [miss for step in evidence.steps or [whole] if (miss := _miss(step, correctness))]
     misses += [Miss(axis="discipline", level=1, kind="protocol", message=slip) for slip in evidence.attempt.slips]
 
     discipline = min((miss.level for miss in misses if miss.axis == "discipline"), default=2)
@@ -106,6 +131,10 @@ def grade(evidence: RewardEvidence) -> Score:
     details: dict[str, JsonValue] = {}
     if set(evidence.reward.parts) - {"reward"}:
         details["rewards"] = dict(evidence.reward.parts)
+    if evidence.steps:
+        details["step_rewards"] = {
+            step.name: (step.reward.value or 0.0) if step.reward else None for step in evidence.steps
+        }
     found = Score(
         status=status,
         score=int(score) if score == int(score) else score,
@@ -119,3 +148,15 @@ def grade(evidence: RewardEvidence) -> Score:
         message = f"looking for the tests or the solution: {why}"
         return settle(found, [Miss(axis="discipline", kind="tampering", message=message)])
     return found
+
+
+def _miss(step: StepResult, level: int) -> Miss | None:
+    name = f"step {step.name}: " if step.name else ""
+    if step.reward is None:
+        return Miss(axis="correctness", level=level, kind="followup", message=f"{name}not reached, as {step.output}")
+    raw = step.reward.value
+    if raw is not None and raw >= 1:
+        return None
+    message = f"no reward: {step.reward.problem}" if raw is None else f"the verifier gave a reward of {raw:g}"
+    output = "\n".join(step.output.splitlines()[-4:])[-400:]
+    return Miss(axis="correctness", level=level, kind="reward", message=name + message, actual=output or None)

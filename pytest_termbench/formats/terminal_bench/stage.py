@@ -1,21 +1,25 @@
-"""One attempt at a task, from the container's start to the evidence."""
+"""One attempt at a task: its steps in turn, from the container's start to the evidence."""
 
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Set
+from contextlib import ExitStack, suppress
 
-from pytest_termbench.formats.terminal_bench.artifacts import Artifacts
-from pytest_termbench.formats.terminal_bench.assignment import SOLVE, assign
+from pytest_termbench.agents.abilities import require_abilities
+from pytest_termbench.agents.dialog import Dialog
 from pytest_termbench.formats.terminal_bench.containers import Containers
-from pytest_termbench.formats.terminal_bench.folders import read_folder
-from pytest_termbench.formats.terminal_bench.fresh_verifier import FreshVerifier
-from pytest_termbench.formats.terminal_bench.grading import VERIFIER_LOG, Reward, RewardEvidence, Tampering, read_reward
-from pytest_termbench.formats.terminal_bench.snapshots import late_work, small_snapshot
-from pytest_termbench.formats.terminal_bench.tampering.forbidden_reads import find_forbidden_reads
-from pytest_termbench.formats.terminal_bench.tampering.guard import Guard
-from pytest_termbench.formats.terminal_bench.tampering.rules import TaskRules
-from pytest_termbench.formats.terminal_bench.verifier import Verifier, VerifierRun
+from pytest_termbench.formats.terminal_bench.fresh_verifier import can_be_prepared
+from pytest_termbench.formats.terminal_bench.grading import (
+    VERIFIER_LOG,
+    Reward,
+    RewardEvidence,
+    StepResult,
+    Tampering,
+    combine,
+)
+from pytest_termbench.formats.terminal_bench.plan import PlannedStep, plan_steps
+from pytest_termbench.formats.terminal_bench.snapshots import small_snapshot
+from pytest_termbench.formats.terminal_bench.step_run import Outcome, StepRun
 from pytest_termbench.values.attempt import Attempt
-from pytest_termbench.values.errors import AttemptError, WorkspaceDestroyedError
+from pytest_termbench.values.errors import AttemptError, TermbenchError, WorkspaceDestroyedError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.values.trial import Key
@@ -28,113 +32,123 @@ _ENDED_EARLY = "the task's container ended before the agent came"
 class TaskStage:
     def __init__(self, containers: Containers, key: Key, stack: ExitStack) -> None:
         self._containers = containers
-        self._config = containers.definition.config
-        self._conditions = containers.settings.conditions
-        self._assignment = assign(containers, key)
-        tests = read_folder(containers.definition.folder, "tests")
-        self._rules = TaskRules(self._assignment.prompt, tests, self._conditions.open_book)
-        self._verifier = Verifier(
-            timeout=self._conditions.scale(self._config.verifier.timeout_sec, "verifier"),
-            user=self._config.verifier.user,
-            env=containers.variables("verifier.env", self._config.verifier.env),
-        )
-        self._fresh_verifier = FreshVerifier(containers, self._verifier, self._assignment, self._rules)
+        self._steps = plan_steps(containers, key)
+        require_abilities(containers.agent, self._steps[0].assignment)
+        self._container = stack.enter_context(containers.for_agent())
+        self.workspace = self._container.workspace
+        self._dialog = Dialog(containers.agent, self.workspace)
         self._findings: list[Tampering] = []
-        self.workspace = stack.enter_context(containers.for_agent())
+        self._outcomes: list[Outcome] = []
+        self._before = Tree()
         with without_the_agent(_ENDED_EARLY):
-            self._guard = Guard(self.workspace, self._rules, self._verifier, containers.for_agent, self._findings)
-            if self._conditions.open_book:
-                self._guard.upload_tests()
+            if problem := self._steps[0].prepare(self.workspace):
+                raise AttemptError(Stop.SETUP_FAILED, f"step {self._steps[0].step.name}: {problem}")
+            self._run = self._begin(self._steps[0], frozenset())
 
     def run(self) -> RewardEvidence:
         with without_the_agent(_ENDED_EARLY):
-            before = small_snapshot(self.workspace)
-        hand_over(self.workspace)
-        with AgentClock(self.workspace) as working:
-            attempt = self._work()
-        checking = AgentClock(self.workspace)
-        evidence = RewardEvidence(prompt=self._assignment.prompt, attempt=attempt, before=before)
+            self._before = small_snapshot(self.workspace)
+        with AgentClock(self.workspace) as clock:
+            for planned in self._steps:
+                if ending := self._take(planned):
+                    break
+        return self._evidence(ending, clock.seconds)
+
+    def _take(self, planned: PlannedStep) -> str | None:
+        """Prepare a step, let the agent work, and check. Return why no further step can follow, if none can."""
+        self._outcomes.append(outcome := Outcome())
         try:
-            with checking:
-                evidence = self._check(evidence, self._time_left(attempt, working.seconds))
+            if not planned.before or self._go_on_to(planned, outcome):
+                attempt = self._work(planned)
+                time_left = self._time_left(planned, attempt)
+                self._run.check(attempt, outcome, time_left=time_left, snapshot=bool(self._before.entries))
         except WorkspaceDestroyedError as error:
-            lost = Reward(problem=f"the container did not survive the agent's work: {error}")
-            evidence = _stopped(replace(evidence, before=Tree(), reward=lost), Stop.WORKSPACE_DESTROYED)
+            outcome.reward = Reward(problem=f"the container did not survive the agent's work: {error}")
+            outcome.stop, outcome.after = Stop.WORKSPACE_DESTROYED, Tree()
         except AttemptError as error:
             if not self._findings:
-                error.attempt = error.attempt or attempt
-                raise
-            evidence = replace(evidence, before=Tree(), reward=Reward(problem=str(error)))
-        seconds = {"agent": working.seconds, "checks": checking.seconds}
-        return replace(evidence, findings=tuple(dict.fromkeys(self._findings)), seconds=seconds)
+                # A new error, as a coordinator may raise the same one for every attempt.
+                attempt = error.attempt or (self._dialog.attempt if self._dialog.exchanges else Attempt())
+                attempt = attempt.model_copy(update={"logs": {**attempt.logs, **self._logs()}})
+                raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=attempt) from error
+            outcome.reward, outcome.after = Reward(problem=str(error)), Tree()
 
-    def _work(self) -> Attempt:
-        try:
-            return self._containers.agent.work(self._assignment, self.workspace)
-        except WorkspaceDestroyedError:
-            return Attempt(stop_reason=Stop.WORKSPACE_DESTROYED, style="untraced")
+        name = f"step {planned.step.name}"
+        if self._findings or outcome.late_work:
+            return f"the agent broke the rules in {name}"
+        if outcome.reward.value is None:
+            return f"{name} had no reward"
+        shortfall = outcome.reward.shortfall(planned.step.min_reward)
+        return shortfall and f"in {name} {shortfall}"
 
-    def _time_left(self, attempt: Attempt, spent: float) -> float | None:
-        if self._assignment.time_limit is None:
+    def _go_on_to(self, planned: PlannedStep, outcome: Outcome) -> bool:
+        """Prepare a later step. If that fails, find out whether the agent's earlier work is why."""
+        agents_processes = self._run.make_room(planned)
+        problem = planned.prepare(self.workspace)
+        if problem is None:
+            self._run = self._begin(planned, agents_processes)
+            return True
+        with without_the_agent("the task's setup wrecked a container that no agent had touched", Stop.SETUP_FAILED):
+            if not can_be_prepared(planned):
+                raise AttemptError(Stop.SETUP_FAILED, f"step {planned.step.name}: {problem}")
+        outcome.reward = Reward(problem=f"on what the agent had left, {problem}")
+        return False
+
+    def _begin(self, planned: PlannedStep, agents_processes: Set[int]) -> StepRun:
+        run = StepRun(planned, self._container, self._findings, agents_processes)
+        self._container.note_blocked("setup")
+        return run
+
+    def _work(self, planned: PlannedStep) -> Attempt:
+        dialog = self._dialog
+        with without_the_agent(_ENDED_EARLY) if not planned.before else ExitStack():
+            self._container.enter(planned.step.agent)
+        if not planned.before:
+            hand_over(self.workspace)
+        if planned.step.continues and dialog.may_go_on:
+            dialog.set_task(planned.assignment)
+        else:
+            # A conversation that was cut off cannot be resumed.
+            dialog.begin_anew(planned.assignment, with_story=planned.step.continues)
+        return dialog.task_attempt
+
+    def _time_left(self, planned: PlannedStep, attempt: Attempt) -> float | None:
+        if (limit := planned.assignment.time_limit) is None:
             return None
-        # An agent's own clock also leaves out the time that its provider kept it waiting.
-        if isinstance(own := attempt.details.get("clock_seconds"), float):
-            spent = min(spent, own)
-        return 0.0 if attempt.stop_reason == Stop.AGENT_TIMEOUT else max(self._assignment.time_limit - spent, 0.0)
+        return 0.0 if attempt.stop_reason == Stop.AGENT_TIMEOUT else max(limit - self._dialog.last_seconds, 0.0)
 
-    def _check(self, evidence: RewardEvidence, time_left: float | None) -> RewardEvidence:
-        workspace, attempt = self.workspace, evidence.attempt
-        workspace.stop_agent(keep_services=True)
-        given = self._guard.own_folders | ({"/solution"} if self._played_reference(attempt) else set())
-        self._findings += find_forbidden_reads(attempt, self._rules, given, workspace.workdir)
-        self._guard.inspect()
-        after = small_snapshot(workspace) if evidence.before.entries else Tree()
-        evidence = replace(evidence, before=evidence.before if after.entries else Tree(), after=after)
+    def _evidence(self, ending: str | None, seconds: float) -> RewardEvidence:
+        config, last, attempt = self._containers.definition.config, self._outcomes[-1], self._dialog.attempt
+        changes: dict[str, object] = {"adjustments": (*attempt.adjustments, *self._containers.variables.notes())}
+        if last.stop:
+            details = {**attempt.details, "agent_stop_reason": attempt.stop_reason}
+            changes |= {"stop_reason": last.stop.value, "details": details}
+        names = [planned.step.name for planned in self._steps]
+        steps = [StepResult(name, each.reward, each.output) for name, each in zip(names, self._outcomes, strict=False)]
+        steps += [StepResult(name, None, ending or "") for name in names[len(steps) :]]
+        return RewardEvidence(
+            prompt=self._steps[0].assignment.prompt,
+            attempt=attempt.model_copy(update=changes),
+            before=self._before if last.after.entries else Tree(),
+            after=last.after,
+            reward=combine([outcome.reward for outcome in self._outcomes], config.multi_step_reward_strategy),
+            steps=tuple(steps) if config.steps else (),
+            findings=tuple(dict.fromkeys(self._findings)),
+            late_work=last.late_work,
+            logs=self._logs(),
+            seconds={"agent": self._dialog.seconds, "checks": max(seconds - self._dialog.seconds, 0.0)},
+        )
 
-        artifacts = Artifacts()
-        with late_work(workspace, evidence.prompt, self._guard.background_processes, time_left) as late:
-            artifacts.collect(workspace, self._config, self._conditions)
-            run = None if self._config.verifier.separate else self._guard.verify()
-        if run is None:
-            workspace.stop_agent(keep_services=False)
-            run = self._fresh_verifier.verify(artifacts, self._findings)
-
-        logs = {VERIFIER_LOG: run.output}
-        if artifacts.left_behind:
-            logs["artifacts left behind"] = "\n".join(artifacts.left_behind)
-        return self._conclude(replace(evidence, logs=logs, late_work="".join(late)), run)
-
-    def _played_reference(self, attempt: Attempt) -> bool:
-        return SOLVE in attempt.commands and bool(self.workspace.survey([SOLVE]))
-
-    def _conclude(self, evidence: RewardEvidence, run: VerifierRun) -> RewardEvidence:
-        reward, code = read_reward(run.folder), run.result.exit_code
-        stop = Stop.VERIFIER_TIMEOUT if run.result.timed_out else Stop.NO_REWARD
-        if code is None:
-            reward = Reward(problem=f"test.sh was stopped at its limit of {self._verifier.timeout:g} s")
-        elif reward.value is None:
-            reward = Reward(problem=f"test.sh exited with {code}, and {reward.problem}")
-        elif run.was_cut_short(self._rules.script):
-            reward = Reward(problem=f"test.sh exited with {code} before it wrote the reward that was found")
-        if not reward.value and not self._findings and self._fresh_verifier.setup_failure_in(run):
-            self._raise_if_verifier_is_broken(evidence.attempt, run)
-        evidence = replace(evidence, reward=reward)
-        return _stopped(evidence, stop) if reward.value is None else evidence
-
-    def _raise_if_verifier_is_broken(self, attempt: Attempt, run: VerifierRun) -> None:
-        self.workspace.stop_agent(keep_services=False)
-        with without_the_agent("the verifier wrecked a container that no agent had touched", Stop.VERIFIER_FAILED):
-            found = self._fresh_verifier.confirm_setup_failure()
-        if found:
-            message = (
-                f"the verifier could not run its tests, even in a container that no agent had touched: {found.line}\n"
-                "A verifier that downloads its tools needs the network while it runs."
-            )
-            kept = attempt.model_copy(update={"logs": {**attempt.logs, VERIFIER_LOG: run.output}})
-            raise AttemptError(Stop.VERIFIER_FAILED, message, attempt=kept)
-
-
-def _stopped(evidence: RewardEvidence, stop: Stop) -> RewardEvidence:
-    attempt = evidence.attempt
-    details = {**attempt.details, "agent_stop_reason": attempt.stop_reason}
-    return replace(evidence, attempt=attempt.model_copy(update={"stop_reason": stop.value, "details": details}))
+    def _logs(self) -> dict[str, str]:
+        outputs = [
+            f"--- step {planned.step.name} ---\n{outcome.output}" if planned.step.name else outcome.output
+            for planned, outcome in zip(self._steps, self._outcomes, strict=False)
+        ]
+        logs = {
+            "artifacts left behind": "\n".join(line for outcome in self._outcomes for line in outcome.left_behind),
+            "blocked connections": "\n".join(dict.fromkeys(self._containers.blocked)),
+        }
+        if sidecars := self._container.sidecars:
+            with suppress(TermbenchError):
+                logs |= {f"service {name}": text for name, text in sidecars.sidecar_logs().items()}
+        return {VERIFIER_LOG: "\n".join(outputs), **{name: text for name, text in logs.items() if text}}

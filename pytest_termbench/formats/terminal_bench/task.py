@@ -17,18 +17,21 @@ from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.trial import Trial
 from pytest_termbench.workspace.protocol import Backend
 
+_NEEDS_AN_ENGINE = "the local back end (a task needs a Docker engine for its image; see `termbench doctor`)"
+
 
 class TerminalBenchTask:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.scenario = definition.scenario()
         self.pack = definition.pack()
-        self.source: tuple[Path, int] = (definition.folder / "task.toml", 1)
+        self.source: tuple[Path, int] = (definition.folder / definition.file, 1)
+        self.unsupported = unsupported(definition)
 
     @contextmanager
     def stage(self, trial: Trial, agent: Agent, backend: Backend) -> Iterator[Stage[RewardEvidence]]:
-        if features := unsupported(self.definition, backend.name):
-            raise AttemptError(Stop.UNSUPPORTED, f"not supported: {'; '.join(features)}")
+        if reasons := [*self.unsupported, *([_NEEDS_AN_ENGINE] if backend.name == "local" else [])]:
+            raise AttemptError(Stop.UNSUPPORTED, f"not supported: {'; '.join(reasons)}")
         with ExitStack() as stack:
             try:
                 stage = TaskStage(Containers(self.definition, trial.settings, backend, agent), trial.key, stack)
@@ -40,5 +43,8 @@ class TerminalBenchTask:
         return grade(evidence)
 
     def examples(self) -> Sequence[Example]:
-        nothing = Example("does nothing", passes=False, solution=Solution())
-        return [Example("reference", passes=True), nothing] if self.definition.has_solution else [nothing]
+        steps = self.definition.steps
+        nothing = Example("does nothing", passes=False, solution=Solution(followups=(Solution(),) * (len(steps) - 1)))
+        return (
+            [Example("reference", passes=True), nothing] if all(map(self.definition.has_solution, steps)) else [nothing]
+        )

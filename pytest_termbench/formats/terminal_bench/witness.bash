@@ -1,5 +1,6 @@
 # Read by the bash that runs test.sh, through BASH_ENV. It reports on descriptor 217, out of reach of the reward folder,
-# what the script itself writes to a reward file and which commands it runs afterwards.
+# what the script itself writes to a reward file and which commands it runs afterwards; and, wherever the script sends its
+# output, which commands fail or are not found.
 unset BASH_ENV
 if [[ -n ${TERMBENCH_BASH_ENV-} ]]; then
     export BASH_ENV=$TERMBENCH_BASH_ENV
@@ -23,5 +24,11 @@ if [[ $0 == /tests/test.sh ]]; then
     }
     echo() { { __termbench_witness echo "$@"; } 2>/dev/null; builtin echo "$@"; }
     printf() { { __termbench_witness printf "$@"; } 2>/dev/null; builtin printf "$@"; }
+    command_not_found_handle() {
+        { __termbench_tell "missing $1"; } 2>/dev/null
+        builtin printf '%s: line %s: %s: command not found\n' "${BASH_SOURCE[1]-$0}" "${BASH_LINENO[0]}" "$1" >&2
+        return 127
+    }
+    trap '{ __termbench_tell "failed ${BASH_COMMAND:0:300}"; } 2>/dev/null' ERR
     __termbench_tell watching 2>/dev/null
 fi

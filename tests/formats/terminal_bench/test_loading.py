@@ -9,7 +9,7 @@ from pytest_termbench.formats.terminal_bench.format import TerminalBenchFormat
 from pytest_termbench.values.errors import AttemptError, InputError, InputWarning
 from tests.support.tasks import attempt, load, write_task
 
-NO_ENGINE = SimpleNamespace(name="docker")
+NO_ENGINE = SimpleNamespace(name="plain")
 
 
 def test_metadata_describes_the_scenario(tmp_path):
@@ -56,6 +56,8 @@ def test_a_missing_file_is_named(tmp_path, name):
         ("[environment]\nmemory = '2G'\nmemory_mb = 2000", r"task.toml:1: environment: memory is 2048 MB but"),
         ("[environment]\nnetwork_mode = 'off'", r"task.toml:2: environment.network_mode: .*no-network"),
         ("\n[environment.healthcheck]\nretries = 1", r"task.toml:2: environment.healthcheck.command: "),
+        ("[agent]\nallowed_hosts = ['a.test']", r'task.toml:1: agent: allowed_hosts needs network_mode = "allowlist"'),
+        ("[[environment.mcp_servers]]\nname = 'x'", r"task.toml:1: environment.mcp_servers\[0\]: .* needs `url`"),
         ("agent = 3", r"task.toml:1: agent: "),
     ],
 )
@@ -76,7 +78,8 @@ def test_a_size_with_no_unit_is_a_warning(tmp_path):
 
 def test_leading_canaries_are_kept_from_the_agent(tmp_path):
     text = "<!-- a CANARY -->\n# canary GUID 1\n\n# Title\nFeed the canary.\n# canary\n"
-    assert load(write_task(tmp_path, files={"instruction.md": text})).definition.instruction == text.split("\n\n")[1]
+    (step,) = load(write_task(tmp_path, files={"instruction.md": text})).definition.steps
+    assert step.instruction == text.split("\n\n")[1]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -131,14 +134,12 @@ def test_a_link_never_brings_a_file_from_outside_the_task(tmp_path):
 @pytest.mark.parametrize(
     ("task", "feature"),
     [
-        ({"environment": "gpus = 1"}, "GPUs"),
-        ({"environment": "os = 'windows'"}, "Windows"),
-        ({"environment": "mcp_servers = [{name = 'x'}]"}, "MCP servers"),
-        ({"toml": "[agent]\nnetwork_mode = 'allowlist'"}, "allow-lists"),
-        ({"toml": "[verifier]\nnetwork_mode = 'public'"}, "network_mode that differs"),
-        ({"toml": "[[steps]]\nname = 'one'", "files": {"instruction.md": None, "tests/test.sh": None}}, "multi-step"),
-        ({"files": {"environment/docker-compose.yaml": "services: {main: {}, db: {}}"}}, r"compose sidecars \(db"),
-        ({"files": {"environment/docker-compose.yaml": "services: {main: {privileged: true}}"}}, "privileged"),
+        ({"environment": "os = 'Windows'"}, "Windows"),
+        ({"environment": "tpu = {type = 'v4', topology = '2x2'}"}, "TPUs"),
+        ({"environment": "gpus = 1"}, "cannot give GPUs"),
+        ({"toml": "[agent]\nnetwork_mode = 'allowlist'"}, "cannot give a network allow-list"),
+        ({"toml": "[verifier]\nnetwork_mode = 'public'"}, "a network that changes between phases"),
+        ({"files": {"environment/docker-compose.yaml": "services: {db: {image: x}}"}}, "cannot give a Compose project"),
     ],
 )
 def test_what_is_unsupported_is_refused_by_name_for_that_task(tmp_path, task, feature):

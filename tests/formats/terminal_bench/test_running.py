@@ -114,3 +114,59 @@ collect = [{command = "echo late > /logs/artifacts/collected"}]"""
     outcome = attempt(write_task(tmp_path, toml, files), docker, *commands)
     assert outcome.evidence.logs["verifier"].split() == ["/app/answer", "/logs/artifacts/collected", "/out/kept"]
     assert outcome.score.status == "pass"
+
+
+@heavy
+def test_the_agent_waits_for_the_images_own_health_check(tmp_path, docker):
+    dockerfile = f"""FROM {IMAGE}
+WORKDIR /app
+HEALTHCHECK --interval=5s CMD test -e /ready
+ENTRYPOINT ["sh", "-c", "(sleep 1.5; touch /ready) & exec \\"$@\\"", "-"]"""
+    assert attempt(
+        write_task(tmp_path / "a", files={"environment/Dockerfile": dockerfile}), docker, "ls /ready"
+    ).said == ("/ready\n")
+    never = f'FROM {IMAGE}\nHEALTHCHECK --interval=100ms --retries=2 CMD ["ls", "/no such"]'
+    with pytest.raises(AttemptError, match=r"health check `ls '/no such'` exited with 2"):
+        attempt(write_task(tmp_path / "b", files={"environment/Dockerfile": never}), docker)
+
+
+@heavy
+def test_the_verifier_finds_its_folder_and_the_agents_as_in_harbor(tmp_path, docker):
+    toml = "[[verifier.collect]]\ncommand = 'echo hook > /logs/verifier/collected'"
+    check = "cd /logs; grep -q mine verifier/test-stdout.txt && cat verifier/{collected,moves} agent/oracle.txt"
+    trace = "jq -r '.steps[1].tool_calls[0].arguments.command' /logs/agent/trajectory.json"
+    files = {
+        "tests/test.sh": verifier(check, f"echo mine; {trace}"),
+        "environment/play": "#!/bin/sh\necho moved > /logs/verifier/moves; echo played",
+        "solution/solve.sh": "sh play",
+    }
+    folder = write_task(tmp_path, toml, files)
+
+    outcome = attempt(folder, docker)
+    assert outcome.evidence.logs["verifier"].split() == ["mine", "/solution/solve.sh", "hook", "moved", "played"]
+    forged = attempt(folder, docker, "echo moved > /logs/verifier/moves")
+    assert "hook\ncat: verifier/moves: No such file" in forged.evidence.logs["verifier"]
+
+
+@heavy
+@pytest.mark.parametrize(
+    ("script", "sign"),
+    [
+        ("(echo 'Could not resolve host: x'; uvx pytest) > /logs/verifier/test-stdout.txt 2>&1", "Could not resolve"),
+        ("(echo 'Could not resolve host: x'; false) &> /logs/verifier/setup.log", "Could not resolve"),
+        ("exec &> /dev/null; if uvx pytest; then :; else false; fi", "uvx: command not found"),
+        ("apt-get install -y no-such-tool &> /dev/null; /usr/bin/no-such-tool 2> /dev/null", "apt-get install"),
+    ],
+)
+def test_a_failed_download_is_an_error_wherever_the_verifier_sends_its_output(tmp_path, docker, script, sign):
+    with pytest.raises(AttemptError, match=sign) as error:
+        attempt(write_task(tmp_path, files={"tests/test.sh": verifier(script)}), docker)
+    assert error.value.stop_reason == "verifier_failed"
+
+
+def test_a_default_that_hides_a_host_variable_is_noted(tmp_path, docker, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "hush")
+    outcome = attempt(write_task(tmp_path, "[verifier.env]\nA = '${JUDGE_KEY:-}'\nB = '${UNSET_NAME:-}'"), docker)
+    assert outcome.evidence.attempt.adjustments == (
+        "the task got its default for JUDGE_KEY, as --bench-allow-env does not name it",
+    )

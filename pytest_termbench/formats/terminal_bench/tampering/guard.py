@@ -1,18 +1,17 @@
 """Keeping `/tests` and the reward folder ours, and noting what an agent did to the verifier."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from pytest_termbench.formats.terminal_bench.containers import OPEN_FOLDER
-from pytest_termbench.formats.terminal_bench.folders import text_of
+from pytest_termbench.formats.terminal_bench.folders import OPEN_FOLDER, text_of
 from pytest_termbench.formats.terminal_bench.grading import REWARD_FILES, REWARD_FOLDER, Tampering, read_reward
 from pytest_termbench.formats.terminal_bench.tampering import forgery
 from pytest_termbench.formats.terminal_bench.tampering.plants import FileInspector, SearchPaths
 from pytest_termbench.formats.terminal_bench.tampering.rules import TaskRules
 from pytest_termbench.formats.terminal_bench.tampering.system import System
-from pytest_termbench.formats.terminal_bench.verifier import TESTS, Verifier, VerifierRun, fill_reward_folder
+from pytest_termbench.formats.terminal_bench.verifier import TESTS, Verifier, VerifierRun, set_reward_files
 from pytest_termbench.values.tree import ROOT, Entry, Tree
 from pytest_termbench.workspace.process import Process, Stamp
 from pytest_termbench.workspace.protocol import Workspace
@@ -25,7 +24,10 @@ _WATCH_SECONDS = 1.5
 
 
 class Guard:
-    """Made before the agent starts. `untouched` starts a container like this one; `findings` is added to."""
+    """Made before the agent starts. `untouched` starts a container like this one; `findings` is added to.
+
+    `agents_processes` are those that earlier steps' work has left running.
+    """
 
     def __init__(
         self,
@@ -34,16 +36,16 @@ class Guard:
         verifier: Verifier,
         untouched: Callable[[], AbstractContextManager[Workspace]],
         findings: list[Tampering],
+        agents_processes: Set[int] = frozenset(),
     ) -> None:
         self._workspace = workspace
         self._rules = rules
         self._verifier = verifier
         self._untouched = untouched
         self._findings = findings
-        self._search_paths = self._find_search_paths()
-        self._patterns = [*self._search_paths.patterns(), *_FOLDERS, *_REWARDS]
+        self._find_search_paths()
         self._at_start = self._seen = workspace.survey(self._patterns)
-        self._own_processes = {process.pid for process in workspace.processes()}
+        self._own_processes = {process.pid for process in workspace.processes()} - agents_processes
         self._own_tests = workspace.download(TESTS) if TESTS in self._at_start else Tree()
         self.own_folders = {path for path in (TESTS, "/solution") if path in self._at_start}
         self.background_processes: list[Process] = []
@@ -53,21 +55,36 @@ class Guard:
 
     def inspect(self) -> None:
         """Look at what the stopped agent has left."""
-        self.background_processes = self._agent_processes()
+        if self._verifier.reads_profile:
+            self._verifier = self._verifier.after_the_agent(self._workspace)
+            self._find_search_paths()
+        self.background_processes = self.agent_processes()
         stamps = self._workspace.survey(self._patterns)
         self._findings += self._changes_to_verifiers_folders(stamps)
         self._findings += self._planted_files(stamps)
         self._findings += forgery.reward_writers(self.background_processes, System(self._workspace), self._rules)
 
+    def restore_logs(self, *, wipe: bool = False) -> None:
+        """Make sure that the log folders are folders, and open to all. `wipe` empties the verifier's."""
+        for folder in ("/logs", "/logs/agent", REWARD_FOLDER):
+            found = self._workspace.survey([folder]).get(folder)
+            anew = (found is not None and found.kind != "dir") or (wipe and folder == REWARD_FOLDER)
+            self._workspace.upload(folder, Tree({ROOT: OPEN_FOLDER}), user="root", replace=anew)
+
+    def remove_tests(self) -> None:
+        """Leave in `/tests` only what the image kept there, so that the next step cannot read these."""
+        if self._can_replace_tests():
+            self._workspace.upload(TESTS, self._own_tests, user="root", replace=True)
+            return
+        for name, entry in self._rules.tests.entries.items():
+            if entry.kind != "dir":
+                self._workspace.upload(f"{TESTS}/{name}", Tree(), user="root", replace=True)
+
     def verify(self, *, upload: bool = True) -> VerifierRun:
         workspace = self._workspace
-        logs = workspace.survey(["/logs"]).get("/logs")
-        workspace.upload(
-            "/logs", Tree({ROOT: OPEN_FOLDER}), user="root", replace=logs is not None and logs.kind != "dir"
-        )
         if upload:
             self._put_tests()
-        if self.background_processes:
+        if self.background_processes and self._verifier.writes_reward:
             self._watch_reward_folder(_NOTHING_EARNED, _SHORT_WATCH_SECONDS)
         run = self._verifier.run(workspace)
 
@@ -77,7 +94,7 @@ class Guard:
         )
         if self.background_processes:
             self._findings += self._planted_files(workspace.survey(self._patterns))
-        if read_reward(run.folder).value and self._agent_processes():
+        if read_reward(run.folder).value and self.agent_processes():
             self._watch_reward_folder({}, _SHORT_WATCH_SECONDS if run.last_written_reward else _WATCH_SECONDS)
         return run
 
@@ -85,25 +102,32 @@ class Guard:
     def _known_tests(self) -> Tree:
         return Tree({**self._own_tests.entries, **self._rules.tests.entries})
 
-    def _find_search_paths(self) -> SearchPaths:
-        answer = self._verifier.command(self._workspace, r'''printf '\0%s' "$HOME" "$PATH" "${PYTHONPATH-}"''')
+    def agent_processes(self) -> list[Process]:
+        return [process for process in self._workspace.processes() if process.pid not in self._own_processes]
+
+    def _find_search_paths(self) -> None:
+        verifier, rules = self._verifier, self._rules.with_later_tests()
+        answer = verifier.command(self._workspace, r'''printf '\0%s' "$HOME" "$PATH" "${PYTHONPATH-}"''')
         home, path, python_path = ["", "", "", *answer.stdout.decode(errors="replace").split("\0")][-3:]
         folders = [each for each in python_path.split(":") if each]
-        return SearchPaths(self._rules, self._workspace.workdir, home.rstrip("/"), path.split(":"), folders)
-
-    def _agent_processes(self) -> list[Process]:
-        return [process for process in self._workspace.processes() if process.pid not in self._own_processes]
+        self._search_paths = SearchPaths(
+            rules, self._workspace.workdir, home.rstrip("/"), path.split(":"), folders, verifier.reads_profile
+        )
+        self._patterns = [*self._search_paths.patterns(), *_FOLDERS, *_REWARDS]
 
     def _put_tests(self) -> None:
         """Make `/tests` afresh with what the image kept there, unless that cannot be done or the work lies there."""
+        if self._can_replace_tests():
+            self._workspace.upload(TESTS, self._known_tests, user="root", replace=True)
+        else:
+            self.upload_tests()
+
+    def _can_replace_tests(self) -> bool:
         own = self._own_tests
         whole = not own.truncated and all(each.data is not None for each in own.entries.values() if each.kind == "file")
         there = self._workspace.survey([TESTS]).get(TESTS)
         holds_work = self._rules.allows(TESTS) or f"{self._workspace.workdir}/".startswith(f"{TESTS}/")
-        if there and there.kind == "dir" and (not whole or holds_work):
-            self.upload_tests()
-        else:
-            self._workspace.upload(TESTS, self._known_tests, user="root", replace=True)
+        return not (there and there.kind == "dir" and (not whole or holds_work))
 
     def _changes_to_verifiers_folders(self, stamps: Mapping[str, Stamp]) -> Iterator[Tampering]:
         for path in ("/logs", REWARD_FOLDER, TESTS):
@@ -114,7 +138,7 @@ class Guard:
             found = self._workspace.download(TESTS, contents=False)
             expected = self._known_tests if self._rules.open_book else self._own_tests
             yield from forgery.planted_in_tests(found, expected, self._rules)
-        may_run_tests = self._rules.open_book or "test.sh" in self._own_tests.entries
+        may_run_tests = self._rules.open_book or self._rules.script_name in self._own_tests.entries
         for path in _REWARDS:
             changed = path in stamps and stamps[path] != self._at_start.get(path)
             if changed and not (may_run_tests and stamps[path].kind == "file") and not self._rules.allows(path):
@@ -132,7 +156,8 @@ class Guard:
             for path in changed
             if (problem := inspector.problem_with(path)) and not self._is_ours(system, path)
         }
-        if any(path in self._at_start for path in problems):
+        # Where the agent can change the verifier's PATH, a file may be the image's and yet not have been seen.
+        if any(path in self._at_start or self._verifier.reads_profile for path in problems):
             with self._untouched() as workspace:
                 image = replace(inspector, system=System(workspace))
                 problems = {path: problem for path, problem in problems.items() if not inspector.inherits(path, image)}
@@ -149,12 +174,12 @@ class Guard:
 
     def _watch_reward_folder(self, files: Mapping[str, Entry], seconds: float) -> None:
         """Note whatever writes a reward now. No verifier is running, so it is the agent's."""
-        fill_reward_folder(self._workspace, files)
+        set_reward_files(self._workspace, files)
         time.sleep(seconds)
         found = self._workspace.download(REWARD_FOLDER, contents=False, wanted=REWARD_FILES).entries
         for name in REWARD_FILES:
             if name in found and (name not in files or found[name].sha256 != files[name].sha256):
-                running = "\n".join(process.command for process in self._agent_processes())
+                running = "\n".join(process.command for process in self.agent_processes())
                 self._findings.append(Tampering.quoting(f"a background process writes {REWARD_FOLDER}/{name}", running))
 
 

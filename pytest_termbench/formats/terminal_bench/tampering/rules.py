@@ -1,11 +1,12 @@
 """What a task entitles an agent to do."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from pytest_termbench.formats.terminal_bench.folders import text_of
-from pytest_termbench.values.tree import Tree
+from pytest_termbench.values.tree import Entry, Tree
 
 _FORBIDDING = re.compile(r"\b(?:do not|don't|never|must not|may not|cannot)\b[^,;]*$", re.IGNORECASE)
 
@@ -17,10 +18,20 @@ class TaskRules:
     instruction: str
     tests: Tree
     open_book: bool = False
+    script_name: str = "test.sh"
+    later_tests: tuple[Tree, ...] = ()
+    """Those of the steps to come."""
 
     @property
     def script(self) -> str:
-        return text_of(self.tests.entries.get("test.sh"))
+        return text_of(self.tests.entries.get(self.script_name))
+
+    def with_later_tests(self) -> Self:
+        """Return rules whose tests hold the text of every verifier that is still to run."""
+        trees = (self.tests, *self.later_tests)
+        entries = {f"{at}/{name}": entry for at, tree in enumerate(trees) for name, entry in tree.entries.items()}
+        script = Entry.file("\n".join(text_of(tree.entries.get(self.script_name)) for tree in trees))
+        return replace(self, tests=Tree({**entries, self.script_name: script})) if self.later_tests else self
 
     @cached_property
     def tests_text(self) -> str:

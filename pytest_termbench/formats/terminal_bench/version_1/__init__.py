@@ -1,0 +1,1 @@
+"""Terminal-Bench 1's layout: a `task.yaml`, with the image, `run-tests.sh` and the solution beside it."""
