@@ -10,10 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_termbench.cli import doctor, trying
+from pytest_termbench.cli import doctor, listing, trying
 from pytest_termbench.cli.output import cleaned, hide_secrets_of, print_json, print_lines, say
-from pytest_termbench.reporting.lines import Line, aligned, wrapped
-from pytest_termbench.support.text import count
+from pytest_termbench.reporting.lines import Line
 from pytest_termbench.values.errors import InputError, TermbenchError
 
 if TYPE_CHECKING:
@@ -65,8 +64,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=action)
         return sub.add_argument
 
-    add = command("list", _list)
-    add("paths", metavar="PATH", nargs="*", type=Path, help="default: the shipped packs")
+    listing.add_arguments(command("list", listing.run))
     add = command("new", _new)
     add("path", metavar="PATH", type=Path)
     trying.add_arguments(command("try", trying.run))
@@ -128,22 +126,6 @@ def _load_summary(path: Path) -> Summary:
     summary = load_summary(path)
     hide_secrets_of(summary.settings)
     return summary
-
-
-def _list(arguments: Namespace) -> None:
-    """list scenarios"""
-    from pytest_termbench.formats.discovery import find_tasks
-
-    scenarios = [task.scenario for task in find_tasks(arguments.paths)]
-    if not scenarios:
-        raise InputError("found no scenario; give a *.scenario.yaml, a pack's folder or Terminal-Bench task folders")
-    packs: dict[str, list[list[str]]] = {}
-    for each in scenarios:
-        packs.setdefault(each.pack, []).append([each.id, each.category, each.mode, each.title])
-    for pack, rows in packs.items():
-        print_lines(
-            [*wrapped(f"{pack}: {count(len(rows), 'scenario')}", "bold"), *map(Line, aligned(rows, left=4, width=160))]
-        )
 
 
 def _new(arguments: Namespace) -> None:

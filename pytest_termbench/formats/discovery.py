@@ -94,14 +94,21 @@ class Finder:
             elif not self._is_fixture(path):
                 yield path
 
-    def walk(self, path: Path) -> Iterator[Task[Any]]:
-        """Yield every task at or below `path`."""
-        tasks = self.tasks(path)
+    def walk(self, path: Path, broken: dict[Path, str] | None = None) -> Iterator[Task[Any]]:
+        """Yield every task at or below `path`. What cannot be loaded raises, unless there is `broken` to note it in."""
+        from pytest_termbench.values.errors import InputError
+
+        try:
+            tasks = self.tasks(path)
+        except InputError as error:
+            if broken is None:
+                raise
+            broken[path], tasks = str(error), ()
         if tasks is not None:
             yield from tasks
         else:
             for child in self.children(path):
-                yield from self.walk(child)
+                yield from self.walk(child, broken)
 
     def close(self) -> None:
         for format_ in self._formats.values():
@@ -234,14 +241,16 @@ class Finder:
         return self._pack_fixtures[home]
 
 
-def find_tasks(paths: Sequence[Path]) -> list[Task[Any]]:
+def find_tasks(paths: Sequence[Path], broken: dict[Path, str] | None = None) -> list[Task[Any]]:
     """Return every task at or below `paths`; with none, the shipped ones."""
     from pytest_termbench.values.errors import InputError
 
     if missing := next((path for path in paths if not path.exists()), None):
         raise InputError(f"{missing}: no such file or folder")
     finder = Finder(Path.cwd())
-    return [task for path in paths or [shipped("scenarios")] for task in finder.walk(Path(os.path.abspath(path)))]
+    return [
+        task for path in paths or [shipped("scenarios")] for task in finder.walk(Path(os.path.abspath(path)), broken)
+    ]
 
 
 def _belongs_to(inner: Layout, outer: Layout) -> bool:

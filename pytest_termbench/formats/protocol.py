@@ -53,7 +53,11 @@ class Stage(Protocol[E_co]):
 
 
 class Task(Protocol[E]):
-    """One scenario. Making one is cheap, touches no engine, and runs nothing."""
+    """One scenario. Making one is cheap, touches no engine, and runs nothing.
+
+    Two more members are optional: `unsupported`, the reasons why it can be run nowhere, and `needs(settings)`, which
+    lists what it asks of the machine or of options that were not given.
+    """
 
     @property
     def scenario(self) -> ScenarioInfo: ...

@@ -13,17 +13,23 @@ import pytest
 from pytest_termbench.formats.protocol import Task
 from pytest_termbench.plugin import state
 from pytest_termbench.plugin.worker import PLANNED, RESOURCES, fail_unless_passed
+from pytest_termbench.reporting.matching import leave_out_option, matches_any
 from pytest_termbench.running.plan import PlannedAttempt, attempts_at
 from pytest_termbench.support.text import printable
 from pytest_termbench.values.errors import TermbenchError
 from pytest_termbench.values.evidence import Evidence
 from pytest_termbench.values.scenario import ScenarioInfo
+from pytest_termbench.values.settings import Settings
 
 if TYPE_CHECKING:
     from pytest_termbench.running.attempt import AttemptRun
 
 TASK = pytest.StashKey[Task[Any]]()
 """On each item that is a scenario, also where there is nobody to run it."""
+BROKEN_TASKS = pytest.StashKey[dict[str, Path]]()
+"""The folders of the tasks that could not be loaded, by node."""
+BROKEN_TASK = "termbench_broken_task"
+"""The attribute of a collection report that holds such a task's id, and so takes it to xdist's controller."""
 
 # These would act on the test, so a category or tag of such a name gets a trailing underscore.
 _ACTIVE_MARKERS = frozenset(
@@ -55,7 +61,14 @@ class Source(pytest.File):
             tasks = finder.tasks(self.path)
             yield from _items(self, tasks or ())
         except TermbenchError as error:
-            raise self.CollectError(printable(str(error))) from None
+            owner = finder.owner(self.path)
+            if owner is None or (owner.kind, owner.folder) != ("task", self.path):
+                raise self.CollectError(printable(str(error))) from None
+            self.config.stash.setdefault(BROKEN_TASKS, {})[self.nodeid] = self.path
+            if _is_wanted(self.path.name, self.config.stash[RESOURCES].settings):
+                advice = f"To run without this task, add {leave_out_option([self.path.name])}"
+                raise self.CollectError(printable(f"{error}\n{advice}")) from None
+            return
         if tasks is None:
             for path in finder.children(self.path):
                 asked_for = self.session.isinitpath(path, with_parents=True)
@@ -99,6 +112,12 @@ def _marker_names(*words: str) -> tuple[str, ...]:
     as_written = [word for word in words if re.fullmatch(r"[^\W_][\w.-]*", word)]
     names = dict.fromkeys([*map(state.marker_name, words), *as_written])
     return tuple(f"{name}_" if name in _ACTIVE_MARKERS else name for name in names if name)
+
+
+def _is_wanted(name: str, settings: Settings) -> bool:
+    return (not settings.selection.scenario or matches_any(settings.selection.scenario, name)) and not matches_any(
+        settings.leave_out, name
+    )
 
 
 def _items(parent: pytest.Collector, tasks: Iterable[Task[Any]]) -> Iterator[pytest.Item]:

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_termbench.plugin import options, state
+from pytest_termbench.plugin.collection import BROKEN_TASK
 from pytest_termbench.plugin.signals import interrupt_on_signals
 from pytest_termbench.plugin.worker import LATE_FAILURE, STATUS
 from pytest_termbench.reporting.lines import Line, wrapped
+from pytest_termbench.reporting.matching import leave_out_option
 from pytest_termbench.running.config import RunConfig
 from pytest_termbench.running.coordinator import LocalCoordinator
 from pytest_termbench.support.text import count, printable
@@ -43,6 +45,7 @@ class Controller:
         self.coordinator = LocalCoordinator(run_config, config.invocation_params.dir, self._progress.say)
         self._connections: dict[str, WorkerConnection] = {}
         self._reported: set[str] = set()
+        self._broken_tasks: set[str] = set()
         self._failed_attempts = 0
         """These are the only failures that a gate may forgive."""
         self._collection_failed = self._interrupted = self._internal_error = self._undelivered = False
@@ -82,6 +85,8 @@ class Controller:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._collection_failed |= report.failed
+        if name := getattr(report, BROKEN_TASK, None):
+            self._broken_tasks.add(name)
 
     def pytest_internalerror(self) -> None:
         self._internal_error = True
@@ -190,6 +195,11 @@ class Controller:
         if unused := ", ".join(self._run_config.unused_gate_options):
             note = f"The configuration's {unused} was not applied: a resumed run keeps its gate, but for what is typed."
             self._notes += wrapped(note, "warn")
+        if unable := sorted({*self._broken_tasks, *(key.scenario for key in results.refused())}):
+            option = leave_out_option(unable)
+            self._notes.append(
+                Line(f"To leave out the {len(unable)} that could not be run, start again with {option}", "warn")
+            )
         command = f"pytest --bench-resume={shlex.quote(folder)}"
         if unfinished := results.unfinished():
             self._notes.append(Line(f"To run the {unfinished} missing or errored: {command}", "warn"))

@@ -55,6 +55,7 @@ OPTIONS = (
     Option("open-book", "", "Let the agent see the grader's tests; every report says so", "flag"),
     # What is run
     Option("scenario", "ID", "Run scenarios with this id or glob", "many", short=True),
+    Option("leave-out", "ID", "Leave out scenarios with this id or glob, broken ones too; reports say so", "many"),
     Option("dataset", "SOURCE", "Fetch and run Terminal-Bench tasks: URL@REVISION or NAME@VERSION", "many"),
     Option("registry", "PATH", "The registry.json, a path or URL, that NAME@VERSION is looked up in"),
     Option("verify-canonical", "", "Run the reference solutions; anything under 100 fails", "flag", short=True),

@@ -8,17 +8,17 @@ import pytest
 from pytest_termbench.formats.layouts import is_scenario
 from pytest_termbench.plugin import options, state
 from pytest_termbench.plugin.arguments import TAKEN_SHORT_FLAGS
-from pytest_termbench.plugin.collection import TASK, ScenarioItem, ShippedPack, marker_names
+from pytest_termbench.plugin.collection import BROKEN_TASK, BROKEN_TASKS, TASK, ScenarioItem, ShippedPack, marker_names
 from pytest_termbench.plugin.signals import interrupt_on_signals
 from pytest_termbench.plugin.worker import PLANNED
-from pytest_termbench.reporting.matching import matches
+from pytest_termbench.reporting.matching import leave_out_option, matches, matches_any
 from pytest_termbench.running import plan as planning
 from pytest_termbench.running.coordinator import RunPlan
 from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.running.resume import replayed_plan
 from pytest_termbench.support.lookup import suggestion
-from pytest_termbench.support.text import printable
+from pytest_termbench.support.text import one_line, printable
 from pytest_termbench.values.errors import InputError, TermbenchError
 from pytest_termbench.values.scenario import PackInfo, ScenarioInfo
 from pytest_termbench.values.trial import shard_of
@@ -37,12 +37,18 @@ class Selector:
         self._packs: dict[str, PackInfo] = {}
         self._uncollected: set[str] = set()
         self._mended: set[str] = set()
+        self._left_out: set[tuple[str, str]] = set()
+        self._obstacles: dict[str, list[str]] = {}
+        """By a selected scenario's id, what may keep it from running."""
         self._unaudited = 0
         self._collection_ended = False
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._uncollected.add(report.nodeid)
+            if folder := self._broken_tasks.get(report.nodeid):
+                setattr(report, BROKEN_TASK, printable(folder.name))
         elif report.passed and self._may_join(report.nodeid):
             self._mended.add(report.nodeid)
 
@@ -77,6 +83,7 @@ class Selector:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        self._leave_out(items)
         self._keep(items, lambda item: self._is_named(item) if TASK in item.stash else not self._patterns)
         if fault := self._settings.conditions.fault:
             self._faults = {name for scenario in _scenarios(items) for name in scenario.faults}
@@ -101,6 +108,10 @@ class Selector:
         items = session.items
         planned = [each for each in _attempts(items) if each.trial.round <= self._settings.attempts]
         self._keep_due(items, planned)
+        if state.only_looks(self._config):
+            self._note_obstacles(items)
+        elif planned and self._uncollected and self._uncollected <= self._broken_tasks.keys():
+            self._config.option.continue_on_collection_errors = True  # A dataset's tasks owe nothing to each other.
         broken = session.testsfailed and not self._config.option.continue_on_collection_errors
         if broken and not state.only_looks(self._config):
             self._keep(items, lambda item: PLANNED not in item.stash)  # Or xdist would run them.
@@ -115,6 +126,33 @@ class Selector:
         except TermbenchError as error:
             raise pytest.UsageError(printable(self._resources.secrets.hide(str(error)))) from None
 
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._obstacles:
+            terminalreporter.write_sep("=", "termbench", bold=True)
+            for name, reasons in self._obstacles.items():
+                terminalreporter.write_line(printable(f"{name}: {one_line('; '.join(reasons), 1000)}"), yellow=True)
+            terminalreporter.write_line(printable(f"To run without these, add {leave_out_option(self._obstacles)}"))
+
+    @property
+    def _broken_tasks(self) -> dict[str, Path]:
+        return self._config.stash.get(BROKEN_TASKS, {})
+
+    def _leave_out(self, items: list[pytest.Item]) -> None:
+        if patterns := self._settings.leave_out:
+            named = {(one.pack, one.id) for one in _scenarios(items)}
+            named |= {(folder.parent.name, folder.name) for folder in self._broken_tasks.values()}
+            selected = (each for each in named if not self._patterns or matches_any(self._patterns, each[1]))
+            self._left_out = {each for each in selected if matches_any(patterns, each[1])}
+            self._keep(
+                items, lambda item: TASK not in item.stash or not matches_any(patterns, item.stash[TASK].scenario.id)
+            )
+
+    def _note_obstacles(self, items: list[pytest.Item]) -> None:
+        for task in {id(item.stash[TASK]): item.stash[TASK] for item in items if TASK in item.stash}.values():
+            needs = task.needs(self._settings) if hasattr(task, "needs") else []
+            if reasons := [*(f"not supported: {each}" for each in getattr(task, "unsupported", ())), *needs]:
+                self._obstacles[task.scenario.id] = reasons
+
     def _begin(self, planned: list[PlannedAttempt], items: list[pytest.Item]) -> None:
         resources, stored, due = self._resources, self._run_config.stored, _attempts(items)
         if due:
@@ -127,7 +165,7 @@ class Selector:
             if due:
                 resources.backend.check()
         else:
-            plan = planning.make_plan(planned, self._packs, self._uncollected)
+            plan = planning.make_plan(planned, self._packs, self._uncollected, self._left_out)
             if stored and not self._run_config.resume:
                 plan = replayed_plan(stored, self._settings, plan, self._found)
             if plan.keys or self._run_config.resume:
@@ -180,7 +218,7 @@ class Selector:
             items[:] = [item for item, kept in zip(items, keep, strict=True) if kept]
 
     def _refuse_unmatched_patterns(self) -> None:
-        known = {name for _, name in self._found}
+        known = {name for _, name in self._found} | {folder.name for folder in self._broken_tasks.values()}
         for pattern in self._patterns:
             if not any(matches(pattern, name) for name in known):
                 hint = suggestion(pattern.upper(), known) if known else "none was collected"

@@ -1,6 +1,8 @@
 """Scenario ids as people type them and expect them sorted."""
 
 import re
+import shlex
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 
@@ -19,3 +21,13 @@ def natural(name: str) -> tuple[list[tuple[int, str]], str]:
 
 def _words(name: str) -> list[str]:
     return [word.lstrip("0") or "0" for word in re.findall(r"\d+|[^\d\s_-]+", name)]
+
+
+def matches_any(patterns: Iterable[str], name: str) -> bool:
+    return any(matches(pattern, name) for pattern in patterns)
+
+
+def leave_out_option(names: Iterable[str]) -> str:
+    """Return the option that leaves out these scenarios, as it is typed in a shell."""
+    patterns = (re.sub(r"[*?[,]", lambda found: "?" if found[0] == "," else f"[{found[0]}]", name) for name in names)
+    return f"--bench-leave-out={shlex.quote(','.join(patterns))}"

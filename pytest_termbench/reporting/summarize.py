@@ -34,7 +34,8 @@ def summarize(run: Run, problems: Sequence[str] = ()) -> Summary:
     for pack, variant in ((pack, variant) for pack in packs for variant in variants if (pack, variant) in planned):
         found = planned[pack, variant]
         totals = [total_scenario(scenarios[pack, name], attempts) for name, attempts in found.items()]
-        results.append(total_variant(packs[pack], variants[variant], totals))
+        left_out = tuple(name for its_pack, name in manifest.plan.left_out if its_pack == pack)
+        results.append(total_variant(packs[pack], variants[variant], totals).model_copy(update={"left_out": left_out}))
         records = [record for attempts in found.values() for record in attempts.values() if record]
         efforts.append(total_effort(pack, variant, records))
 

@@ -11,11 +11,13 @@ from pytest_termbench.reporting import stats
 from pytest_termbench.reporting.matching import natural
 from pytest_termbench.reporting.not_checked import fully_checked
 from pytest_termbench.reporting.stats import attempts_mean, inexact, pack_mean, shares
+from pytest_termbench.support.text import one_line
 from pytest_termbench.values.attempt import Usage
 from pytest_termbench.values.record import Record
 from pytest_termbench.values.scenario import Category, PackInfo, ScenarioInfo
 from pytest_termbench.values.score import AXES, STATUSES, Axis, Status
 from pytest_termbench.values.settings import Variant
+from pytest_termbench.values.stop import OF_THE_SCENARIO
 from pytest_termbench.values.summary import CategoryResult, Effort, Interval, Outcome, Result, ScenarioResult
 
 
@@ -116,6 +118,11 @@ def total_effort(pack: str, variant: str, records: Sequence[Record]) -> Effort:
     sampling = {json.dumps(record.sampling, sort_keys=True): record.sampling for record in records if record.sampling}
     # An attempt that broke off may not know its usage, which is no reason to disown that of all the others.
     counted = [record for record in records if record.status != "error" or record.usage.tokens]
+    own_errors: dict[str, dict[str, str]] = {}
+    for record in records:
+        if record.status == "error" and record.stop_reason in OF_THE_SCENARIO:
+            message = one_line((record.error or "").partition("\n")[0], 400)
+            own_errors.setdefault(record.stop_reason, {}).setdefault(record.scenario, message)
     return Effort(
         pack=pack,
         variant=variant,
@@ -129,4 +136,5 @@ def total_effort(pack: str, variant: str, records: Sequence[Record]) -> Effort:
         sampling=tuple(sampling.values()),
         workspaces=tuple(sorted({record.workspace for record in records if record.workspace})),
         images=tuple(sorted({record.image for record in records if record.image})),
+        scenario_errors=own_errors,
     )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import JsonValue
 
@@ -28,6 +28,7 @@ INTERVAL = "95% interval over scenarios"
 LEFT_OUT_WORDS = {"added": "new", "removed": "no longer run", "changed": "content changed", "unscored": "no score"}
 
 MOST_CHANGED = 50
+_MOST_CAUSES = 20
 _API_NAMES = {"chat": "Chat Completions", "responses": "Responses", "messages": "Messages"}
 _TEXT_API = "tool calls were written in the reply, not made through the API"
 _STATUS_WORDS = {"pass": "passed", "partial": "partial", "fail": "failed", "error": "errored"}
@@ -63,7 +64,8 @@ def dollars(cost: float | None) -> str:
 
 def tally(result: Result) -> str:
     parts = [f"{number:,} {_STATUS_WORDS[status]}" for status, number in result.counts.items() if number]
-    counted = ", ".join(parts + ([f"{result.missing:,} missing"] if result.missing else []))
+    parts += [f"{result.missing:,} missing"] if result.missing else []
+    counted = ", ".join(parts + ([f"{count(len(result.left_out), 'scenario')} left out"] if result.left_out else []))
     return counted + (f" ({unchecked:,} not fully checked)" if (unchecked := result.not_fully_checked) else "")
 
 
@@ -136,18 +138,28 @@ def cautions(result: Result, effort: Effort) -> list[str]:
     if result.flaky:
         flaky = [f"{each.id} ({each.passed}/{each.scored})" for each in result.scenarios if each.id in result.flaky]
         notes.append(f"Flaky: {listing(flaky, 12)}")
+    if result.left_out:
+        notes.append(f"Left out by --bench-leave-out, and not in the score: {listing(result.left_out, 12)}")
     for reason, message in effort.errors.items():
-        ids = [
-            each.id
-            for each in result.scenarios
-            for one in each.attempts
-            if (one.status, one.stop_reason) == ("error", reason)
-        ]
-        notes.append(
-            f"{count(len(ids), 'error')}, {reason} ({listing(list(dict.fromkeys(ids)), 3)}): {one_line(message, 300)}"
-        )
+        notes += _errors(result, reason, message, effort.scenario_errors.get(reason, {}))
     notes += [f"Adjusted in {count(number, 'attempt')}: {note}" for note, number in effort.adjustments.items()]
     return notes
+
+
+def _errors(result: Result, reason: str, usual: str, own: Mapping[str, str]) -> list[str]:
+    """Give a line for each cause of the errors that have this stop reason."""
+    causes = defaultdict(list)
+    differ = len(set(own.values())) > 1
+    for each in result.scenarios:
+        for one in each.attempts:
+            if (one.status, one.stop_reason) == ("error", reason):
+                causes[own.get(each.id, usual) if differ else usual].append(each.id)
+    notes = [
+        f"{count(len(ids), 'error')}, {reason} ({listing(dict.fromkeys(ids), 3)}): {one_line(message, 300)}"
+        for message, ids in causes.items()
+    ]
+    more = len(notes) - _MOST_CAUSES
+    return notes[:_MOST_CAUSES] + ([f"{count(more, 'more cause')} of {reason}: see each attempt"] if more > 0 else [])
 
 
 def _not_checked(result: Result) -> list[str]:

@@ -197,6 +197,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "header": _headers,
     "label": lambda value: _pairs(value, "prompt=v2"),
     "key_env": lambda value: _variables(value)[0],
+    "leave_out": lambda value: sorted(set(_names(value))),
     "max_cost": lambda value: value.strip().removeprefix("$"),
     "max_time": _scaled({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}, "90, 90s, 20m or 2h"),
     "max_total_tokens": _scaled({"": 1, "k": 10**3, "m": 10**6}, "500000, 500k or 2M"),

@@ -101,7 +101,12 @@ def packs_of(tasks: Iterable[Task[Any]]) -> dict[str, PackInfo]:
     return {name: pack for name, (pack, _) in described.items()}
 
 
-def make_plan(attempts: Sequence[PlannedAttempt], packs: dict[str, PackInfo], uncollected: Iterable[str]) -> Plan:
+def make_plan(
+    attempts: Sequence[PlannedAttempt],
+    packs: dict[str, PackInfo],
+    uncollected: Iterable[str],
+    left_out: Iterable[tuple[str, str]],
+) -> Plan:
     """Describe the attempts, in an order that neither workers nor shuffling plugins change."""
     scenarios = {planned.trial.key[:2]: planned.task.scenario for planned in attempts}
     return Plan(
@@ -109,6 +114,7 @@ def make_plan(attempts: Sequence[PlannedAttempt], packs: dict[str, PackInfo], un
         scenarios=tuple(scenarios[name] for name in sorted(scenarios)),
         keys=tuple(sorted({planned.trial.key for planned in attempts})),
         uncollected=tuple(sorted(uncollected)),
+        left_out=tuple(sorted(left_out)),
     )
 
 

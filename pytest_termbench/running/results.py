@@ -116,7 +116,13 @@ class Results:
         )
 
     def unfinished(self) -> int:
-        return sum(not self.has_score(key) for key in self.run.planned)
+        """Count the attempts that have no score, but for those that were refused, and would be again."""
+        refused = set(self.refused())
+        return sum(not self.has_score(key) and key not in refused for key in self.run.planned)
+
+    def refused(self) -> list[Key]:
+        records = filter(None, map(self._records.get, self.run.planned))
+        return [record.key for record in records if (record.status, record.stop_reason) == ("error", Stop.UNSUPPORTED)]
 
     def conclude(self, problems: Sequence[str]) -> Summary:
         """Write the reports, and release the folder."""

@@ -67,7 +67,7 @@ def settings_to_resume(
         label=old.label | options.get("label", {}),
     )
     _refuse_changes(old.conditions, new.conditions)
-    _refuse_changes(old, new, ignore=Settings.model_fields.keys() - {"shard", "verify_canonical"})
+    _refuse_changes(old, new, ignore=Settings.model_fields.keys() - {"leave_out", "shard", "verify_canonical"})
     if new.attempts < old.attempts:
         if not old.gate.max_attempts:
             raise InputError(f"cannot resume with fewer attempts: the run has {old.attempts}")

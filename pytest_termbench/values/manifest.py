@@ -19,6 +19,8 @@ class Plan(Value):
     keys: tuple[Key, ...] = ()
     uncollected: tuple[str, ...] = ()
     """The pytest nodes that could not be collected. The run is not whole until their scenarios have joined it."""
+    left_out: tuple[tuple[str, str], ...] = ()
+    """What `--bench-leave-out` kept out of the run, by pack and id."""
 
     @model_validator(mode="after")
     def _describes_its_scenarios(self) -> Self:
@@ -35,6 +37,7 @@ class Plan(Value):
             scenarios=tuple(scenarios[name] for name in sorted(scenarios)),
             keys=tuple(sorted({*self.keys, *other.keys})),
             uncollected=tuple(sorted({*self.uncollected, *other.uncollected})),
+            left_out=tuple(sorted({*self.left_out, *other.left_out})),
         )
 
     def with_rounds(self, numbers: Sequence[int]) -> "Plan":

@@ -143,6 +143,8 @@ class Settings(Value):
     verify_canonical: bool = False
     conditions: Conditions = Conditions()
     selection: Selection = Selection()
+    leave_out: tuple[str, ...] = ()
+    """Ids or globs of scenarios that are not to be run, and of tasks that need not load."""
     shard: Shard | None = None
     caps: Caps = Caps()
     gate: Gate = Gate()

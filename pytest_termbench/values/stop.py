@@ -47,6 +47,8 @@ class Stop(StrEnum):
 
 
 _ERRORS = frozenset(list(Stop)[list(Stop).index(Stop.ENDPOINT_UNREACHABLE) :])
+OF_THE_SCENARIO = (Stop.UNSUPPORTED, Stop.IMAGE_FAILED, Stop.SETUP_FAILED, Stop.VERIFIER_FAILED)
+"""The errors of which each scenario may have its own cause."""
 
 
 def is_graded(stop_reason: str) -> bool:

@@ -110,6 +110,8 @@ class Result(Value):
     flaky: tuple[str, ...]
     stop_reasons: dict[str, int]
     scenarios: tuple[ScenarioResult, ...]
+    left_out: tuple[str, ...] = ()
+    """The ids that `--bench-leave-out` kept out of these totals."""
 
     @model_validator(mode="after")
     def _check_totals(self) -> Self:
@@ -157,6 +159,8 @@ class Effort(Value):
     sampling: tuple[dict[str, JsonValue], ...]
     workspaces: tuple[str, ...]
     images: tuple[str, ...]
+    scenario_errors: dict[str, dict[str, str]] = {}
+    """For the stop reasons that lie with a scenario, the first line of each one's own message, by its id."""
 
 
 class Change(Value):

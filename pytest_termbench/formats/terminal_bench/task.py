@@ -10,9 +10,10 @@ from pytest_termbench.formats.terminal_bench.containers import Containers
 from pytest_termbench.formats.terminal_bench.definition import Definition
 from pytest_termbench.formats.terminal_bench.grading import RewardEvidence, grade
 from pytest_termbench.formats.terminal_bench.stage import TaskStage
-from pytest_termbench.formats.terminal_bench.unsupported import unsupported
+from pytest_termbench.formats.terminal_bench.unsupported import needs, unsupported
 from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.values.score import Score
+from pytest_termbench.values.settings import Settings
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.trial import Trial
 from pytest_termbench.workspace.protocol import Backend
@@ -38,6 +39,9 @@ class TerminalBenchTask:
             except InputError as error:
                 raise AttemptError(Stop.SETUP_FAILED, str(error)) from error
             yield stage
+
+    def needs(self, settings: Settings) -> list[str]:
+        return needs(self.definition, settings)
 
     def grade(self, evidence: RewardEvidence) -> Score:
         return grade(evidence)

@@ -1,11 +1,14 @@
-"""What a task may ask for that we cannot give on any machine. It is refused by name, never run without."""
+"""What can be told of a task, before it starts, that may keep it from running."""
 
 from pytest_termbench.formats.terminal_bench.compose import compose_problems
 from pytest_termbench.formats.terminal_bench.definition import Definition
+from pytest_termbench.formats.terminal_bench.variables import HostVariables
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.settings import Settings
 
 
 def unsupported(definition: Definition) -> list[str]:
-    """Return each reason why the task cannot be run."""
+    """Return each reason why the task can be run on no machine."""
     environments = [definition.config.environment, *(step.verifier.environment for step in definition.steps)]
     reasons = []
     for environment in filter(None, environments):
@@ -15,3 +18,17 @@ def unsupported(definition: Definition) -> list[str]:
     for file in dict.fromkeys(map(definition.compose_file, filter(None, sources))):
         reasons += compose_problems(file) if file else []
     return list(dict.fromkeys(reasons))
+
+
+def needs(definition: Definition, settings: Settings) -> list[str]:
+    """Return what the task asks of the machine, or of options that were not given."""
+    environment, variables = definition.config.environment, HostVariables(settings.allow_env)
+    found = [f"needs an engine with GPUs (gpus = {environment.gpus})"] if environment.gpus else []
+    tables = [("environment.env", environment.env), *(("verifier.env", step.verifier.env) for step in definition.steps)]
+    for table, templates in tables:
+        for name, template in templates.items():
+            try:
+                variables.fill(table, {name: template})
+            except AttemptError as error:
+                found.append(str(error))
+    return list(dict.fromkeys(found))

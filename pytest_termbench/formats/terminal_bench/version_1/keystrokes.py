@@ -19,7 +19,9 @@ _LAST_WAIT = 30
 # The pipe is opened for writing too, so that the terminal and what runs in it outlive this script.
 _OPENING = """#!/bin/bash
 work=$(mktemp -d) && mkfifo "$work/keys" && exec 3<>"$work/keys" && type script >/dev/null || exit
+set -m  # Or all that runs in the terminal would ignore Ctrl-C.
 TERM=xterm script -qfc 'stty cols 160 rows 40; bash' /dev/null <&3 >"$work/screen" 2>&1 &
+set +m
 trap 'cat "$work/screen"' EXIT
 type_and_wait() {
   local ended=$work/$((++count)) limit=$((SECONDS + $2))

@@ -1,0 +1,89 @@
+"""Datasets in which some tasks are broken, or cannot be run."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from pytest_termbench.cli import main
+from tests.support.project import Project
+from tests.support.tasks import write_task
+
+RUN = ("dataset", "--agent=reference")
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    project = Project(pytester, monkeypatch)
+    write_task(project.path, name="sound")
+    write_task(project.path, "[agent]\ntimeout_sec = 'soon'", name="bad value")
+    write_task(project.path, files={"task.toml": None}, name="lost[1]")
+    write_task(project.path, environment="os = 'windows'", name="windows")
+    write_task(project.path, environment="tpu = {type = 'v4', topology = '2x2'}", name="tpu")
+    write_task(project.path, environment="env.TOKEN = '${HOST_TOKEN}'", name="secret")
+    return project
+
+
+def test_list_says_what_can_run_and_why_not(project, capsys):
+    write_task(project.path, environment="gpus = 1", name="gpu")
+
+    assert main(["list", "--json", "dataset"]) == 0
+
+    rows = json.loads(capsys.readouterr().out)
+    assert {(row["pack"], row["path"] == str(project.path / "dataset" / row["id"])) for row in rows} == {
+        ("dataset", True)
+    }
+    reasons = {row["id"]: "; ".join(row["unsupported"]) for row in rows}
+    assert [name for name, reason in reasons.items() if not reason] == ["gpu", "secret", "sound"]
+    expected = {
+        "bad value": "task.toml:2: agent.timeout_sec",
+        "lost[1]": "is missing",
+        "tpu": "TPUs",
+        "windows": "Windows",
+    }
+    assert {name: words in reasons[name] for name, words in expected.items()} == dict.fromkeys(expected, True)
+
+    assert main(["list", "dataset"]) == 2
+    out, err = capsys.readouterr()
+    assert ("sound" in out, "tpu cannot be run: TPUs" in out, "agent.timeout_sec" in err) == (True, True, True)
+
+
+def test_collecting_gives_each_its_own_reason(project):
+    result = project.run(*RUN, "--collect-only", "-q")
+
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    result.stdout.fnmatch_lines(["*agent.timeout_sec: must be a number*", "*add --bench-leave-out='bad value'"])
+    result.stdout.fnmatch_lines(
+        [
+            "secret: *--bench-allow-env HOST_TOKEN",
+            "tpu: not supported: TPUs*",
+            "windows: not supported: Windows*",
+            "To run without these, add --bench-leave-out=secret,tpu,windows",
+        ]
+    )
+    assert project.run(*RUN, "--collect-only", "--scenario=sound").ret == 0
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("workers", [(), ("-n", "2")], ids=["alone", "xdist"])
+def test_the_others_run_and_the_gate_is_green_only_once_the_rest_are_left_out(project, docker, workers):
+    gated = (*RUN, "--bench-fail-under=10", *workers)
+
+    result = project.run(*gated, workspace="docker")
+
+    assert (result.ret != 0, project.summary()["gate"]["decision"]) == (True, "undecided")
+    assert {r["scenario"]: r["score"] for r in project.records() if r["score"]} == {"sound": 100}
+    board = " ".join(result.stdout.str().rpartition("= termbench =")[2].split())
+    assert "unsupported (tpu): not supported: TPUs" in board
+    assert "unsupported (windows): not supported: Windows" in board
+    assert "To run the 1 missing or errored" in board
+    (option,) = shlex.split(re.search(r"start again with (.*)", result.stdout.str())[1])
+
+    result = project.run(*gated, option, "--bench-leave-out=secret", workspace="docker")
+
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["  1 passed, 5 scenarios left out"])
+    assert project.summary()["results"][0]["left_out"] == ["bad value", "lost[1]", "secret", "tpu", "windows"]
+    refused = project.run("--bench-resume=reports/latest", "--bench-leave-out=sound", workspace="docker")
+    refused.stderr.fnmatch_lines(["*cannot resume with another --bench-leave-out*"])
