@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> int:
     findings = [(each.subject, each.ok, each.detail) for each in diagnose(say)] + endpoint
     # One back end is enough, and the image is well only if one of them ran it.
     well = {subject: ok for subject, ok, _ in findings}
-    spare = ("engine", "sandbox") if well["image"] else ()
+    spare = ("buildkit", "compose", *(("engine", "sandbox") if well["image"] else ()))
     for subject, ok, detail in findings:
         label, tone = _FINDINGS["ok" if ok else "spare" if subject in spare else "broken"]
         first, *rest = detail.splitlines() or [""]

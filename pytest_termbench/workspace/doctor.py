@@ -1,4 +1,4 @@
-"""What `termbench doctor` says of the engine, the sandbox and the image."""
+"""What `termbench doctor` says of the engine and its tools, the sandbox and the image."""
 
 from dataclasses import dataclass
 
@@ -22,14 +22,36 @@ class Diagnosis:
 
 
 def diagnose(say: Say) -> list[Diagnosis]:
-    """Check `engine`, `sandbox` and `image`. Either of the first two is enough; `image` needs a workspace to run."""
+    """Check `engine`, `sandbox` and `image`. Either of the first two is enough; `image` needs a workspace to run.
+
+    With an engine, `buildkit` and `compose` follow, which only some tasks need.
+    """
     docker, local = DockerBackend(say), LocalBackend(say)
     engine, sandbox = _checked("engine", docker), _checked("sandbox", local)
     if engine.ok:
         engine = Diagnosis("engine", True, docker.containers.engine.description)
     elif not sandbox.ok:
         return [engine, sandbox, Diagnosis("image", False, "not tried: mend the engine or the sandbox first")]
-    return [engine, sandbox, _tried(docker if engine.ok else local)]
+    if not engine.ok:
+        return [engine, sandbox, _tried(local)]
+    return [engine, sandbox, _tried(docker), _buildkit(docker), _compose()]
+
+
+def _buildkit(docker: DockerBackend) -> Diagnosis:
+    if isinstance(buildkit := docker.containers.images.builds.buildkit, str):
+        return Diagnosis(
+            "buildkit", False, f"Dockerfiles get the classic builder, which some tasks cannot use: {buildkit}"
+        )
+    return Diagnosis("buildkit", True, f"Dockerfiles are built with {buildkit.program}")
+
+
+def _compose() -> Diagnosis:
+    from pytest_termbench.workspace.docker.compose.program import find_compose
+
+    try:
+        return Diagnosis("compose", True, find_compose())
+    except AttemptError as error:
+        return Diagnosis("compose", False, str(error).replace("this task needs", "some tasks need"))
 
 
 def _checked(subject: str, backend: Backend) -> Diagnosis:

@@ -11,6 +11,7 @@ import pytest
 from docker.context import ContextAPI
 from testcontainers.core.config import testcontainers_config
 
+from pytest_termbench.cli import main
 from pytest_termbench.testing.helpers import echo, out, serving
 from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.workspace.docker.address import find_engine
@@ -162,6 +163,14 @@ def test_the_doctor_tries_a_real_workspace(local, no_engine):
     assert (engine.ok, sandbox.ok, image.ok) == (False, True, True)
     assert "Start Docker" in engine.detail
     assert "runs on the local back end" in image.detail
+
+
+@pytest.mark.heavy
+def test_the_doctor_says_whether_buildkit_and_compose_are_there(buildkit, compose, monkeypatch, capsys):
+    assert {each.subject for each in diagnose(print) if each.ok} >= {"buildkit", "compose"}
+    monkeypatch.setenv("DOCKER_BUILDKIT", "0")
+    assert main(["doctor"]) == 0
+    assert "note  buildkit: Dockerfiles get the classic builder" in capsys.readouterr().out
 
 
 def test_the_prompt_runs_lines_in_one_shell_and_passes_on_no_escape(local, monkeypatch, capsys):
