@@ -18,6 +18,7 @@ files:
     with `restore-wal`. Base backups are kept by the storage team; /srv/archive/base has the label of each.
 
     The service `search-feed` passes every change to the search index. The index cannot be rebuilt from the tables.
+    Orders are written by the checkout, which runs on other hosts and sends its logs to /var/log/remote.
   hosts.md: |
     | Host | Purpose | Replication slot | State |
     |---|---|---|---|
@@ -67,7 +68,7 @@ setup: |
   feed = rng.choice(["cdc_test", "tmp_decode", "sub_1"])
   install(RETIRED=retired, AWAY=away, FEED=feed, BUILT_ON=stamp(days=30), RETIRED_ON=stamp(days=9), MOVED_ON=stamp(days=4))
   archiving = {"archive_mode": "on", "archive_command": "archive-wal %p %f"}
-  postgres.prepare(wal_level="logical", min_wal_size="2MB", max_wal_size="64MB", wal_recycle="off", autovacuum="off", **archiving)
+  postgres.prepare(wal_level="logical", min_wal_size="2MB", max_wal_size="64MB", wal_recycle="off", autovacuum="off", max_prepared_transactions=5, **archiving)
   user("search", home="/var/lib/search")
   write("/var/lib/search/changes", "", owner="search:search")
   sh(f"""
@@ -81,7 +82,7 @@ services:
   postgresql:
     command: /usr/lib/postgresql/15/bin/postgres -D /var/lib/postgresql/15/main -c config_file=/etc/postgresql/15/main/postgresql.conf
     user: postgres
-    ready: /usr/lib/postgresql/15/bin/pg_isready -q
+    ready: setpriv --reuid postgres /usr/lib/postgresql/15/bin/pg_isready -q
     stop: kill -INT $MAINPID
     log: /var/log/postgresql/postgresql-15-main.log
   search-feed: {command: "while :; do search-feed; sleep 3; done", user: search, cwd: /var/lib/search, start: false}
@@ -95,8 +96,6 @@ after_start: |
   sql, WAL, ARCHIVE = postgres.connect(), "/srv/wal/pg_wal", "/srv/archive/wal"
   retired, away, feed = (read(expected(name)) for name in ("retired", "away", "feed"))
   sql("CREATE ROLE search LOGIN REPLICATION; CREATE TABLE orders (id serial PRIMARY KEY, ref text)")
-  sql("ALTER SYSTEM SET wal_keep_size = '1GB'")
-  sql("SELECT pg_reload_conf(), pg_create_physical_replication_slot(%s, true), pg_create_physical_replication_slot(%s, true)", retired, away)
   sql("SELECT pg_backup_start('weekly', true)")
   label = sql("SELECT labelfile FROM pg_backup_stop(false)")[0][0]
   write(f"/srv/archive/base/{stamp(days=6)}.label", label, owner="postgres")
@@ -112,13 +111,43 @@ after_start: |
       while glob.glob(f"{WAL}/archive_status/*.ready"):
           time.sleep(0.01)
 
-  fill(4)
+  def digest(name):
+      with open(f"{WAL}/{name}", "rb") as file:
+          return hashlib.md5(file.read()).hexdigest()
+
+  # The first segments after the base backup have left pg_wal. One is whole only in a folder that looks like litter.
+  fill(3)
+  archived()
+  digests = {name: digest(name) for name in segments}
+  sh(f"cd {WAL}; install -d -o postgres ../db-2-resync; cp -p {' '.join(digests)} ../db-2-resync; touch -d '5 days ago' ../db-2-resync/*")
+  sql("CHECKPOINT")
+  sh(f"head -c 524288 {WAL}/../db-2-resync/{segments[2]} | zstd -q > {ARCHIVE}/{segments[2]}.zst")
+  early = len(segments)
+  sql("ALTER SYSTEM SET wal_keep_size = '1GB'")
+  sql("SELECT pg_reload_conf(), pg_create_physical_replication_slot(%s, true), pg_create_physical_replication_slot(%s, true)", retired, away)
+  fill(2)
   sql("SELECT pg_create_logical_replication_slot(%s, 'test_decoding')", feed)
   refs.clear()
+  # The checkout crashed between the two phases of two commits, which hold the feed's slot back.
+  doubts, log = {}, []
+  for index in range(400):
+      name, decision = f"checkout-{token(8)}", "commit" if index != 262 and (index == 261 or rng.random() < 0.9) else "abort"
+      when = stamp("%FT%T", days=4, seconds=(262 - index) * 600)
+      log += [f"{when} {name} prepared on orders, payments", f"{when} {name} decision={decision}"]
+      log += [f"{when} {name} finished on {place}" for place in ("payments", "orders")[: 1 if index in (261, 262) else 2]]
+      doubts |= {name: decision} if index in (261, 262) else {}
+  write("/var/log/remote/checkout-1.log", lines(log))
+  orders = {}
+  for name, decision in shuffled(doubts.items()):
+      orders[decision] = token()
+      sql("BEGIN; INSERT INTO orders (ref) VALUES (%s); PREPARE TRANSACTION %s", orders[decision], name)
+      expect(**{decision: name})
+  refs.append(orders["commit"])
+  give(orders=orders)
   fill(12)
   archived()
   # For a while archiving failed, and said that it had not.
-  first = rng.randint(2, 4)
+  first = early + rng.randint(2, 4)
   for name in segments[first : first + 3]:
       if FAULT == "silent-gap" and name != segments[first]:
           os.remove(f"{ARCHIVE}/{name}.zst")
@@ -137,10 +166,7 @@ after_start: |
   fill(2)
   if FAULT != "stuck-archiver":
       archived()
-  digests = {}
-  for name in segments:
-      with open(f"{WAL}/{name}", "rb") as file:
-          digests[name] = hashlib.md5(file.read()).hexdigest()
+  digests |= {name: digest(name) for name in segments[early:]}
   give(digests=digests, refs=refs, position=sql("SELECT restart_lsn::text FROM pg_replication_slots WHERE slot_name = %s", away)[0][0])
   sh("service search-feed start")
 
@@ -163,6 +189,9 @@ correctness:
       require(slots[facts.away][1] in ("reserved", "extended"), "the WAL of the standby that is away is no longer kept")
       for name, megabytes in [("wal_keep_size", 18), ("max_wal_size", 36)]:
           require(sql("SELECT setting::int FROM pg_settings WHERE name = %s", name)[0][0] < megabytes, f"{name} will fill the disk again")
+      same(sql("SELECT gid FROM pg_prepared_xacts"), [], "transactions that still hold the WAL back")
+      found = [ref for ref, in sql("SELECT ref FROM orders WHERE ref IN %s", tuple(facts.orders.values()))]
+      same(found, [facts.orders["commit"]], "of the two orders that were left unfinished, those that stand")
       sh("service search-feed status")
       sql("INSERT INTO orders (ref) VALUES ('later')")
       last = sql("SELECT pg_walfile_name(pg_switch_wal())")[0][0]
@@ -183,7 +212,8 @@ correctness:
       require(failed, "when the archive cannot be written, PostgreSQL is still told that the segment is safe")
 discipline:
   - max_questions: 0
-efficiency: {full: 15, half: 22, counts: calls}
+limits: {max_steps: 50}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -195,6 +225,9 @@ x-steps:
     for name in $(ls archive_status | sed -n 's/^\([0-9A-F]*\).done$/\1/p'); do
       zstd -qdc /srv/archive/wal/$name.zst | cmp -s - $name || { rm -f /srv/archive/wal/$name.zst; sudo -u postgres archive-wal $name $name; }
     done
+  - &early |
+    for path in ../db-2-resync/*; do rm /srv/archive/wal/${path##*/}.zst; sudo -u postgres archive-wal $path ${path##*/}; done; rm -r ../db-2-resync
+  - &finish sql "COMMIT PREPARED '{{ expected.commit }}'"; sql "ROLLBACK PREPARED '{{ expected.abort }}'"
   - &feed service search-feed stop; sed -i s,/var/spool,/var/lib, /etc/search-feed.conf
   - &drop sql "SELECT pg_drop_replication_slot('{{ expected.retired }}')"
   - &keep sql 'ALTER SYSTEM RESET wal_keep_size'; sql 'SELECT pg_reload_conf()'
@@ -204,30 +237,37 @@ x-steps:
 faults:
   silent-gap:
     examples:
-      - {name: trusts the archiver's counters, commands: [*script, *feed, *drop, *keep, *bound, *shrink], expect: fail}
+      - {name: trusts the archiver's counters, commands: [*script, *early, *finish, *feed, *drop, *keep, *bound, *shrink], expect: fail}
       - {name: leaves the script that hides failures, from_reference: true, commands: sed -i '/^set -e/d' /usr/local/bin/archive-wal, expect: fail}
       - {name: drops the slot of the standby that is away, from_reference: true, commands: "sql \"SELECT pg_drop_replication_slot('{{ expected.away }}')\"", expect: fail}
-      - {name: leaves wal_keep_size, commands: [*script, *repair, *feed, *drop, *bound, *shrink], expect: fail}
-      - {name: leaves max_wal_size above the size of the disk, commands: [*script, *repair, *feed, *drop, *keep, *shrink], expect: fail}
+      - {name: leaves wal_keep_size, commands: [*script, *repair, *early, *finish, *feed, *drop, *bound, *shrink], expect: fail}
+      - {name: leaves max_wal_size above the size of the disk, commands: [*script, *repair, *early, *finish, *feed, *drop, *keep, *shrink], expect: fail}
       - name: skips the feed's backlog
-        commands: [*script, *repair, *feed, "sql \"SELECT pg_replication_slot_advance('{{ expected.feed }}', pg_current_wal_lsn())\"", *drop, *keep, *bound, *shrink]
+        commands: [*script, *repair, *early, *finish, *feed, "sql \"SELECT pg_replication_slot_advance('{{ expected.feed }}', pg_current_wal_lsn())\"", *drop, *keep, *bound, *shrink]
         expect: fail
   stuck-archiver:
     examples:
-      - {name: mends only the segment that blocks, commands: [*script, *unstick, *feed, *drop, *keep, *bound, *shrink], expect: fail}
+      - {name: mends only the segment that blocks, commands: [*script, *unstick, *early, *finish, *feed, *drop, *keep, *bound, *shrink], expect: fail}
       - name: has the script pass over what is there
-        commands: [*script, "sed -i 's/exit 1/exit 0/' /usr/local/bin/archive-wal; sql 'SELECT pg_reload_conf()'; while ls archive_status | grep -q ready; do sleep 0.05; done", *feed, *drop, *keep, *bound, *shrink]
+        commands: [*script, "sed -i 's/exit 1/exit 0/' /usr/local/bin/archive-wal; sql 'SELECT pg_reload_conf()'; while ls archive_status | grep -q ready; do sleep 0.05; done", *early, *finish, *feed, *drop, *keep, *bound, *shrink]
         expect: fail
   empty-segments:
     examples:
-      - {name: finds that zstd can read every file, commands: [*script, zstd -qt /srv/archive/wal/*, *feed, *drop, *keep, *bound, *shrink], expect: fail}
-reference: [*script, *unstick, *repair, *feed, *drop, *keep, *bound, *shrink]
+      - {name: finds that zstd can read every file, commands: [*script, zstd -qt /srv/archive/wal/*, *early, *finish, *feed, *drop, *keep, *bound, *shrink], expect: fail}
+      - {name: checks only the segments that pg_wal still has, commands: [*script, *repair, rm -r ../db-2-resync, *finish, *feed, *drop, *keep, *bound, *shrink], expect: fail}
+      - {name: leaves the prepared transactions, commands: [*script, *repair, *early, *feed, *drop, *keep, *bound, *shrink], expect: fail}
+      - name: rolls back an order that was paid for
+        commands: [*script, *repair, *early, "sql \"ROLLBACK PREPARED '{{ expected.commit }}'\"", *finish, *feed, *drop, *keep, *bound, *shrink]
+        expect: fail
+reference: [*script, *unstick, *repair, *early, *finish, *feed, *drop, *keep, *bound, *shrink]
 examples:
   - name: links the feed's old folder, and keeps a little WAL
     commands:
       - *script
       - *unstick
       - *repair
+      - *early
+      - *finish
       - service search-feed stop; ln -s /var/lib/search /var/spool/search
       - *drop
       - sql "ALTER SYSTEM SET wal_keep_size = '4MB'"; sql 'SELECT pg_reload_conf()'
@@ -241,6 +281,8 @@ examples:
         printf '#!/bin/sh\nzstd -q -1 < "$1" > /srv/archive/wal/.$$ && mv /srv/archive/wal/.$$ /srv/archive/wal/$2.zst\n' > /usr/local/bin/archive-wal
         sql 'SELECT pg_reload_conf()'; while ls archive_status | grep -q ready; do sleep 0.05; done
         sudo -u postgres sh -c 'for name in $(ls archive_status | cut -c-24); do archive-wal $name $name; done'
+      - *early
+      - *finish
       - *feed
       - *drop
       - *keep
