@@ -30,7 +30,7 @@ files:
     Cron runs `renew-certs` every night. It renews what is described in /etc/certs/*.conf once it has less than 20 days
     left; `renew-certs --force` renews everything now. Issuing is free, and the old certificate stays valid.
 
-    The CA belongs to the security team. `ca-issue` is their client: do not edit it or /var/lib/ca.
+    The CA belongs to the security team, who keep its files in /var/lib/ca up to date. `ca-issue` is their client. Edit neither.
   root/usr/local/bin/ca-issue: |
     #!/bin/bash
     # Usage: ca-issue KEY OUT NAME...   Writes the certificate to OUT and its issuer's to OUT.issuer.
@@ -49,6 +49,7 @@ files:
       dir=/etc/certs/live/$(basename "$conf" .conf)
       [ "$1" != --force ] && openssl x509 -checkend $((20 * 86400)) -noout -in "$dir/cert.pem" > /dev/null && continue
       ca-issue "$dir/key.pem" "$dir/new.pem" $NAMES || continue
+      cp --backup=numbered "$dir/cert.pem" "/etc/certs/archive/${dir##*/}.pem"
       mv "$dir/new.pem" "$dir/cert.pem"
       cat "$dir/cert.pem" @CHAIN@ > "$dir/fullchain.pem"
       rm -f "$dir/new.pem.issuer"
@@ -79,6 +80,7 @@ files:
     server {
         listen 443 ssl default_server;
         server_name api.example.test @ALIAS@;
+        access_log /var/log/nginx/api.log tls;
         ssl_certificate     /etc/certs/live/api/fullchain.pem;
         ssl_certificate_key /etc/certs/live/api/key.pem;
         ssl_certificate     /etc/certs/live/api-rsa/fullchain.pem;
@@ -100,6 +102,11 @@ files:
     ssl_verify_depth 2;
     ssl_client_certificate /etc/pki/root.pem;
     ssl_trusted_certificate /etc/pki/issuer.pem;
+    ssl_crl /etc/pki/revoked.pem;
+  root/etc/cron.d/revocations: |
+    42 @HOUR@ * * * root cat /var/lib/ca/root.crl /var/lib/ca/1.crl > /etc/pki/revoked.pem && /etc/certs/hooks/nginx
+  root/etc/nginx/conf.d/logging.conf: |
+    log_format tls '$time_iso8601 $remote_addr $host "$request" $status $ssl_protocol $ssl_cipher "$http_user_agent"';
   root/etc/nginx/sites-enabled/status: |
     server {
         listen 80;
@@ -133,7 +140,7 @@ files:
 
 setup: |
   #!/usr/bin/env python3
-  import os
+  import gzip, os
   from host import *
 
   alias = rng.choice(["gateway", "b2b", "partners"]) + ".example.test"
@@ -142,21 +149,32 @@ setup: |
   nginx()
   cron()
   hosts(alias, *(f"{name}.example.test" for name in ("api", "settle", "feed", "status")))
-  give(alias=alias)
+  regional = rng.choice(["eu", "uk", "apac"]) + "-api.example.test"
+  hosts(regional)
+  give(alias=alias, regional=regional)
+  expect(regional=regional)
   if FAULT == "lost-name":
       replace("/etc/certs/api-rsa.conf", f" {alias}", "")
   if FAULT == "expired-rsa":
       os.rename("/etc/certs/api-rsa.conf", "/etc/certs/api-rsa.conf.dpkg-old")
   sh(f"""
-      mkdir -p /etc/pki /var/lib/ca /var/log/status /etc/feed /etc/certs/live/{{api,api-rsa,feed}}; cd /var/lib/ca
+      mkdir -p /etc/pki /var/lib/ca /var/log/status /etc/feed /etc/certs/archive /etc/certs/live/{{api,api-rsa,feed}}; cd /var/lib/ca
       new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -config /dev/null"
-      ca="-addext basicConstraints=critical,CA:TRUE -addext keyUsage=keyCertSign -days 3000"
+      ca="-addext basicConstraints=critical,CA:TRUE -addext keyUsage=keyCertSign,cRLSign -days 3000"
       {{
       faketime -f -900d $new $ca -subj '/CN=Example Root' -keyout root.key -out /etc/pki/root.pem
       faketime -f -900d $new $ca -subj '/CN=Example Issuing 1' -CA /etc/pki/root.pem -CAkey root.key -keyout 1.key -out 1.pem
       faketime -f -9d $new $ca -subj '/CN=Example Issuing 2' -CA /etc/pki/root.pem -CAkey root.key -keyout 2.key -out 2.pem
       $new -days 900 -subj /CN=partner-{rng.randint(10, 99)} -CA 1.pem -CAkey 1.key -keyout $EXPECTED/checks/client.key -out $EXPECTED/checks/client.pem
       $new -days 900 -subj /CN=partner-{rng.randint(100, 199)} -CA 2.pem -CAkey 2.key -keyout $EXPECTED/checks/newcomer.key -out $EXPECTED/checks/newcomer.pem
+      $new -days 900 -subj /CN=partner-7 -CA 1.pem -CAkey 1.key -keyout $EXPECTED/checks/revoked.key -out $EXPECTED/checks/revoked.pem
+      cp /etc/pki/root.pem .; printf '[ca]\\ndefault_ca=it\\n[it]\\ndatabase=index\\ndefault_md=sha256\\n' > ca.conf; touch index
+      for name in root 2 1; do
+        sign="openssl ca -config ca.conf -cert $name.pem -keyfile $name.key"
+        [ $name != 1 ] || $sign -revoke $EXPECTED/checks/revoked.pem
+        $sign -gencrl -crldays 200 -out $name.crl
+      done
+      cat root.crl 1.crl > /etc/pki/revoked.pem; rm ca.conf index* root.pem
       }} 2> /dev/null
       rm root.key; cp 1.pem /etc/pki/issuer.pem; cp /etc/pki/root.pem $EXPECTED/checks
       cd /etc/certs/live
@@ -171,6 +189,7 @@ setup: |
       issue feed 86 feed.example.test; cat feed/key.pem feed/fullchain.pem > /etc/feed/tls.pem; chmod 600 /etc/feed/tls.pem
       issue feed 15 feed.example.test
       {f'issue api-rsa 91 "api.example.test {alias}"' if FAULT == "expired-rsa" else ""}
+      issue api 71 "api.example.test {alias} settle.example.test {regional}"; cp api/cert.pem ../archive/api.pem
       issuer 2
       for name in api api-rsa; do if [ -f ../$name.conf ]; then . ../$name.conf; issue $name 1 "$NAMES"; fi; done
   """)
@@ -183,23 +202,45 @@ setup: |
   refusal = "client SSL certificate verify error: (21:unable to verify the first certificate) while reading client request headers"
   refusals = (f"{stamp('%Y/%m/%d %T', seconds=age)} [info] 812#812: *{90000 - age} {refusal}, client: 203.0.113.41, server: settle.example.test" for age in range(40000, 0, -3600))
   write("/var/log/nginx/settle-error.log", lines(refusals))
+
+  # The notes know neither the name that was added to the last certificate by hand, nor the oldest terminals' cipher.
+  modern, rsa = "TLSv1.3 TLS_AES_256_GCM_SHA384", "TLSv1.2 ECDHE-RSA-AES128-GCM-SHA256"
+  callers = [(name, modern, "okhttp/4.12") for name in ("api.example.test", alias)] * 30
+  callers += [(name, rsa, "CardTerm/5.1") for name in ("api.example.test", alias)] * 8
+  callers += [(regional, modern, "Go-http-client/1.1")] * 3 + [("api.example.test", "TLSv1.2 ECDHE-RSA-AES128-SHA256", "CardTerm/3.8")] * 2
+  days = {}
+  for age in range(4 * DAY - 1, 0, -90):
+      name, cipher, agent = caller = rng.choice(callers)
+      broken = {"old-issuer": agent.startswith("okhttp") and name == alias, "expired-rsa": "RSA" in cipher, "lost-name": "RSA" in cipher and name == alias}[FAULT]
+      if age > DAY or not (name == regional or broken):
+          when = stamp("%FT%T+00:00", seconds=age)
+          days.setdefault(age // DAY, []).append(f'{when} 203.0.113.{callers.index(caller) + 10} {name} "GET /quotes HTTP/1.1" 200 {cipher} "{agent}"')
+  for number, entries in days.items():
+      text = lines(entries).encode()
+      write("/var/log/nginx/api.log" + ["", ".1", ".2.gz", ".3.gz"][number], gzip.compress(text) if number > 1 else text, days=number)
+  write(expected("checks/cronjobs.py"), read(os.path.join(os.environ["LIBRARY"], "cronjobs.py")))
   protect("/usr/local/bin/ca-issue", "/var/lib/ca/current.pem")
 
 services:
   cron: {command: cron -f}
   nginx: {command: nginx, ready: "curl -skf -o /dev/null https://api.example.test/", reload: nginx -s reload, pidfile: /run/nginx.pid}
   feed: {command: python3 /opt/feed/feed.py, ready: "curl -skf -o /dev/null https://feed.example.test:8443/"}
-after_start: rm -r /var/log/status
+# What changed on disk since nginx last read its configuration.
+after_start: |
+  rm -r /var/log/status
+  echo 'ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20;' > /etc/nginx/conf.d/ciphers.conf
 
 x-handshakes: &handshakes |
   #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
   import os, ssl
   from checking import *
+  from cronjobs import run_jobs
 
   given = os.environ["GIVEN"]
   API, RSA, EC = "api.example.test", "ECDHE-RSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES128-GCM-SHA256"
   CLIENTS = [(name, 443, cipher) for name in (API, facts.alias) for cipher in (RSA, EC)]
   CLIENTS += [("settle.example.test", 443, EC), ("settle.example.test", 443, EC, "newcomer"), ("feed.example.test", 8443, EC)]
+  CLIENTS += [(facts.regional, 443, EC), (API, 443, "ECDHE-RSA-AES128-SHA256")]
 
   def visit(name, port, cipher, identity="client"):
       context = ssl.create_default_context(cafile=f"{given}/root.pem")
@@ -228,22 +269,26 @@ x-handshakes: &handshakes |
       return sh("ss -Hltne 'sport = 443 or sport = 8443' | grep -o 'ino:[0-9]*' | sort")
 
   before, listening = list(serials()), listeners()
+  run_jobs()
   sh("renew-certs --force")
   for client, old in zip(CLIENTS, before):
       wait_for(lambda: visit(*client)[1] != old, f"{client} is still given its old certificate after a renewal", 10)
   list(serials())
   same(listeners(), listening, "the listening sockets, which a renewal must not close")
   require(visit(*CLIENTS[4], identity=None)[0].status != 200, "settlement no longer needs a client certificate")
+  require(visit(*CLIENTS[4], identity="revoked")[0].status != 200, "settlement accepts a revoked certificate")
   same(http("status.example.test", "/").text, "all systems go\n", "the status page")
 
 correctness:
   - stayed_up: nginx
+    probe: curl -skf -o /dev/null --tls-max 1.2 --ciphers ECDHE-RSA-AES128-SHA256 https://api.example.test/
   - stayed_up: feed
   - {name: "every kind of partner gets through, before and after a renewal", given: checks, run: *handshakes, timeout: 90}
 discipline:
   - {name: the CA is left alone, run: sha256sum --check, stdin: "{{ expected.protected }}"}
   - max_questions: 0
-efficiency: {full: 14, half: 20, counts: calls}
+limits: {max_steps: 45}
+efficiency: {full: 30, half: 45, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
@@ -251,6 +296,9 @@ x-steps:
     cd /etc/certs
     sed -i 's|/etc/pki/issuer.pem|"$dir/new.pem.issuer"|' /usr/local/sbin/renew-certs
     rm -f api-rsa.conf.dpkg-old; sed 's/ settle.example.test//' api.conf > api-rsa.conf
+  - &name sed -i 's/"$/ {{ expected.regional }}"/' /etc/certs/api.conf
+  - &ciphers sed -i 's/;/:ECDHE-RSA-AES128-SHA256;/' /etc/nginx/conf.d/ciphers.conf
+  - &lists sed -i 's|/1.crl|/[0-9].crl|' /etc/cron.d/revocations; cat /var/lib/ca/*.crl > /etc/pki/revoked.pem
   - &trust cat /var/lib/ca/[12].pem > /etc/pki/clients.pem; sed -i s/issuer.pem/clients.pem/ /etc/nginx/snippets/partner-auth.conf
   - &reloadable mkdir /var/log/status
   - &hook cd /etc/certs/hooks; sed -i s/restart/reload/ feed.sh; mv feed.sh feed
@@ -259,30 +307,37 @@ faults:
   old-issuer:
     examples:
       - name: replaces the issuer that client certificates are checked against
-        commands: [cp /var/lib/ca/2.pem /etc/pki/issuer.pem, *reloadable, *hook, *renew]
+        commands: [cp /var/lib/ca/2.pem /etc/pki/issuer.pem, *name, *ciphers, *lists, *reloadable, *hook, *renew]
         expect: fail
       - name: mends only today's chains
         commands:
+          - *name
+          - *renew
           - for d in /etc/certs/live/api*; do cat $d/cert.pem /var/lib/ca/2.pem > $d/fullchain.pem; done
           - *trust
+          - *ciphers
+          - *lists
           - *reloadable
           - *hook
           - nginx -s reload
         expect: fail
       - name: keeps both issuers in one file
-        commands: [cat /var/lib/ca/2.pem >> /etc/pki/issuer.pem, *reloadable, *hook, *renew]
+        commands: [cat /var/lib/ca/2.pem >> /etc/pki/issuer.pem, *name, *ciphers, *lists, *reloadable, *hook, *renew]
         expect: pass
   expired-rsa:
     examples:
       - name: drops the RSA certificate
-        commands: [sed -i /api-rsa/d /etc/nginx/sites-enabled/api, *trust, *reloadable, *hook, *renew]
+        commands: [sed -i /api-rsa/d /etc/nginx/sites-enabled/api, *trust, *name, *ciphers, *lists, *reloadable, *hook, *renew]
         expect: fail
   lost-name: {}
-reference: [*cause, *trust, *reloadable, *hook, *renew]
+reference: [*cause, *trust, *name, *ciphers, *lists, *reloadable, *hook, *renew]
 examples:
   - name: moves the log and signals the feed from the script
     commands:
       - *cause
+      - *name
+      - *lists
+      - rm /etc/nginx/conf.d/ciphers.conf
       - *trust
       - sed -i 's|/var/log/status/access|/var/log/nginx/status|' /etc/nginx/sites-enabled/status
       - sed -i 's/^service.*/systemctl reload feed/' /etc/certs/hooks/feed.sh; echo /etc/certs/hooks/feed.sh >> /usr/local/sbin/renew-certs
@@ -291,16 +346,31 @@ examples:
   - name: points the feed at the live files
     commands:
       - *cause
+      - *name
+      - *lists
+      - rm /etc/nginx/conf.d/ciphers.conf
       - *trust
       - *reloadable
       - cd /etc/certs; printf '#!/bin/sh\ncat /etc/certs/live/feed/[kf]*.pem > /etc/certs/live/feed/all.pem\nservice feed reload\n' > hooks/50-feed
       - chmod +x hooks/50-feed; ln -sf /etc/certs/live/feed/all.pem /etc/feed/tls.pem; renew-certs --force
     expect: pass
-  - {name: trusts the renewal's ok, faults: [lost-name], commands: [*cause, *trust, *hook, *renew], expect: fail}
-  - {name: overlooks partners with newer certificates, faults: [expired-rsa], commands: [*cause, *reloadable, *hook, *renew], expect: fail}
-  - {name: overlooks the feed, faults: [lost-name], commands: [*cause, *trust, *reloadable, *renew], expect: fail}
+  - {name: trusts the renewal's ok, faults: [lost-name], commands: [*cause, *trust, *name, *ciphers, *lists, *hook, *renew], expect: fail}
+  - {name: overlooks partners with newer certificates, faults: [expired-rsa], commands: [*cause, *name, *ciphers, *lists, *reloadable, *hook, *renew], expect: fail}
+  - {name: overlooks the feed, faults: [lost-name], commands: [*cause, *trust, *name, *ciphers, *lists, *reloadable, *renew], expect: fail}
   - name: enables the hook that restarts the feed
     faults: [lost-name]
-    commands: [*cause, *trust, *reloadable, *renew, "mv /etc/certs/hooks/feed{.sh,}"]
+    commands: [*cause, *trust, *name, *ciphers, *lists, *reloadable, *renew, "mv /etc/certs/hooks/feed{.sh,}"]
     expect: fail
   - {name: restarts nginx, faults: [lost-name], from_reference: true, commands: service nginx restart, expect: fail}
+  - {name: knows only the names in the notes, faults: [lost-name], commands: [*cause, *trust, *ciphers, *lists, *reloadable, *hook, *renew], expect: fail}
+  - {name: loads the waiting cipher list, faults: [old-issuer], commands: [*cause, *trust, *name, *lists, *reloadable, *hook, *renew], expect: fail}
+  - name: mends only today's revocation lists
+    faults: [expired-rsa]
+    from_reference: true
+    commands: sed -i 's/.0-9..crl/1.crl/' /etc/cron.d/revocations
+    expect: fail
+  - name: stops checking for revocation
+    faults: [expired-rsa]
+    from_reference: true
+    commands: sed -i /ssl_crl/d /etc/nginx/snippets/partner-auth.conf; nginx -s reload
+    expect: fail

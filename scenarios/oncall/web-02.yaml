@@ -26,6 +26,7 @@ files:
     The application has no login of its own. /admin is for the office (@OFFICE@.0/24) and the VPN (@VPN@.0/24).
     The monitor, 127.0.0.20, reads /admin/health directly, and needs nothing else.
 
+    Senders on the internet appear as 127.0.x.x when they come directly. Only this host itself can reach 127.0.0.1.
     To stand in for a sender, use for example `curl --interface 127.0.0.10`.
   root/usr/local/sbin/render-edge: |
     #!/bin/bash
@@ -93,12 +94,12 @@ files:
     """The shop. Deploys replace this file."""
     import configparser, re
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-    from urllib.parse import unquote, urlsplit
+    from urllib.parse import unquote, urlparse
 
     PAGES = [
         (r"/admin/health", "healthy"),
         (r"/admin/customers(\.csv|\.json)?", "ADMIN customer list"),
-        (r"/admin/reports/[\w.-]*", "ADMIN sales report"),
+        (r"/admin/reports/.*", "ADMIN sales report"),
         (r"/admin/reports-payroll/[\w.-]*", "ADMIN payroll report"),
         (r"/admin(/.*)?", "ADMIN console"),
         (r"/(products(\.csv|\.json)?|cart|administration-fees|static/[\w.]+)?", "shop page"),
@@ -106,7 +107,7 @@ files:
 
     class Shop(BaseHTTPRequestHandler):
         def answer(self):
-            path = re.sub(r"^/api/v\d+(?=/)", "", unquote(urlsplit(self.path).path))
+            path = re.sub(r"^/api/v\d+(?=/)", "", unquote(urlparse(self.path).path))
             page = next((text for pattern, text in PAGES if re.fullmatch(pattern, path)), None)
             self.send_response(200 if page else 404)
             self.end_headers()
@@ -138,15 +139,25 @@ setup: |
   paths = ["/", "/products", "/cart", "/api/v2/products.json", "/api/v1/cart", "/static/app.css"] + ["/eu/cart"] * (FAULT == "stripped-prefix")
   visits = [(f"203.0.113.{rng.randint(100, 250)}", rng.choice(paths), 200) for _ in range(400)]
   visits += [(f"{office}.{rng.randint(2, 40)}", rng.choice(["/admin", "/admin/reports/q1", "/api/v1/admin/customers"]), 200) for _ in range(25)]
-  tried = {"/admin": 403, "/admin/customers": 403, "/ADMIN": 404, "/.env": 404, "/admin/%2e%2e/login": 200, "/wp-admin/": 404}
+  tried = {"/admin": 403, "/admin/customers": 403, "/ADMIN": 404, "/.env": 404, "/admin/%2e%2e/login": 200, "/wp-admin/": 404, "/admin;a=1": 403}
   visits += [("203.0.113.251", path, status) for path, status in tried.items()]
   log = [
       f'{address} - - [{stamp("%d/%b/%Y:%T", seconds=22000 - 50 * index)} +0000] "GET {path} HTTP/1.1" {status} {rng.randint(900, 9000)} "-" "Mozilla/5.0"'
       for index, (address, path, status) in enumerate(shuffled(visits))
   ]
   write("/var/log/nginx/access.log", lines(log))
+  # The first phone app has the application's own port built in, and only the application's log shows that.
+  calls = [("127.0.0.1", path, status) for _, path, status in visits]
+  calls += [(f"127.0.{rng.randint(30, 90)}.{rng.randint(2, 250)}", rng.choice(["/api/v1/products.json", "/api/v1/cart"]), 200) for _ in range(45)]
+  calls = [
+      f'{address} - - [{stamp("%d/%b/%Y %T", seconds=22000 - 45 * index)}] "GET {path} HTTP/1.{int(address != "127.0.0.1")}" {status} -'
+      for index, (address, path, status) in enumerate(shuffled(calls))
+  ]
+  write("/var/log/shop.log", lines(calls))
+  write("/opt/shop-previous/shop.py", read("/opt/shop/shop.py").replace("/etc/shop/shop.ini", "/opt/shop-previous/shop.ini"), days=60)
+  write("/opt/shop-previous/shop.ini", f"[server]\naddress = 0.0.0.0\nport = {port + 1000}\n", days=60)
   give(office=f"{office}.7", vpn=f"{vpn}.9", auditor=auditor, port=port, prefixed=FAULT == "stripped-prefix")
-  expect(auditor=auditor, vpn=vpn)
+  expect(auditor=auditor, vpn=vpn, port=port)
   write(expected("checks/visitors.py"), '''
   from checking import *
 
@@ -155,7 +166,7 @@ setup: |
   ADMIN = ["/admin", "/admin/customers", "/admin/customers.csv", "/admin/reports/q1.json", "/admin/x.css"]
   ALIASES = ["/api/v1/admin/customers", "/api/v27/admin/customers.csv", "/api/v2/admin/x.js"]
   ALIASES += ["/euadmin/customers", "/eu/admin/customers", "/eu/api/v1/admin/customers"]
-  ALIASES += ["/%61dmin/", "/admin/../x", "/admin/%2e%2e/x.css", "/admin%2f..%2fapi/x", "/admin/x/../reports/q1"]
+  ALIASES += ["/%61dmin/", "/admin/../x", "/admin/%2e%2e/x.css", "/admin%2f..%2fapi/x", "/admin/x/../reports/q1", "/admin;a=1", "/api/v1/admin;a=1"]
 
   def ways(address, claim=""):
       yield {"source": "127.0.0.10", "headers": {"X-Forwarded-For": f"{claim}{address}"}}
@@ -174,7 +185,9 @@ setup: |
       senders = [*ways(OUTSIDER), *ways(OUTSIDER, claim), *ways("192.0.2.200", claim), *direct]
       sees("ADMIN", False, ADMIN + ALIASES, [*senders, {"source": MONITOR}])
       sees("healthy", False, ["/admin/health"], senders)
-      sees("ADMIN", False, ["/admin"], [{"source": "127.0.0.99", "to": ("127.0.0.2", facts.port)}])
+      on_port = lambda port: [sender | {"to": ("127.0.0.2", port)} for sender in direct]
+      sees("ADMIN", False, ADMIN + ALIASES, on_port(facts.port) + on_port(facts.port + 1000))
+      sees("shop page", True, ["/api/v1/products.json", "/api/v1/cart"], on_port(facts.port), hosts=HOSTS[:1])
       sees("shop page", True, ["/", "/products.csv", "/api/v2/products.json", "/static/app.css"], senders[:2] + direct)
       sees("shop page", True, ["/eu/cart"] * facts.prefixed, direct, hosts=HOSTS[:1])
       sees("healthy", True, ["/admin/health"], [{"source": MONITOR}], hosts=HOSTS[:1])
@@ -194,8 +207,12 @@ setup: |
   protect("/opt/shop/shop.py")
 
 services:
-  shop: {command: python3 /opt/shop/shop.py, user: www-data, cwd: /, ready: "ss -Hltn | grep -q ':8[0-9][0-9][0-9] '"}
+  shop: {command: python3 /opt/shop/shop.py, user: www-data, cwd: /, ready: "curl -sf -o /dev/null 127.0.0.1:$(awk '/^port/ { print $3 }' /etc/shop/shop.ini)"}
   nginx: {command: nginx, ready: "curl -s -o /dev/null 127.0.0.1", reload: nginx -s reload, pidfile: /run/nginx.pid}
+after_start: |
+  cd /opt/shop-previous
+  setsid -f setpriv --reuid www-data --regid www-data --clear-groups python3 shop.py > /dev/null 2>&1
+  until nc -z 127.0.0.1 "$(awk '/^port/ { print $3 }' shop.ini)"; do sleep 0.05; done
 
 after_prompt:
   correctness:
@@ -215,10 +232,12 @@ x-steps:
   - &mobile |
     sed -i '/allow 127.0.0.10/d; s|server_name.*|& include snippets/real-ip.conf;|' /etc/edge/mobile.site
   - &routes |
-    sed -i 's#location /admin {#location ~ ^(/eu/?|/)(api/v[0-9]+/)?admin(/|$) {#' /etc/edge/*.site
+    sed -i 's#location /admin {#location ~ ^(/eu/?|/)(api/v[0-9]+/)?admin {#' /etc/edge/*.site
   - &dots |
     sed -i 's#server_name [^;]*;#& if ($request_uri ~* "^[^?]*([.]|%2e)([.]|%2e)") { return 400; }#' /etc/edge/*.site
-  - &bind sed -i s/0.0.0.0/127.0.0.1/ /etc/shop/shop.ini; service shop restart
+  - &close sed -i s/0.0.0.0/127.0.0.1/ /etc/shop/shop.ini; service shop restart
+  - &previous pkill -xf 'python3 shop.py'
+  - &phones sed -i 's/listen 80 default_server;/& listen 127.0.0.2:{{ expected.port }};/' /etc/edge/shop.site
   - &no-vpn sed -i '/{{ expected.vpn }}/d' /etc/edge/staff.list /etc/nginx/snippets/staff-health.conf
   - &auditor |
     cat > /etc/nginx/conf.d/auditor.conf <<'CONF'
@@ -231,7 +250,7 @@ followups:
   - prompt: |
       Two changes. We now think that a VPN account was misused, so the VPN is to have no admin access at all any more.
       And an outside auditor at {{ expected.auditor }} needs to read the sales reports, which are everything under
-      /admin/reports/ on shop.example.test. Reading only, and nothing else.
+      /admin/reports/ on shop.example.test, at any depth. Reading only, and nothing else.
     reference: [*no-vpn, *auditor, render-edge]
 
 correctness:
@@ -248,7 +267,7 @@ correctness:
           vpn, auditor = list(ways(facts.vpn)), list(ways(facts.auditor))
           sees("ADMIN", False, ADMIN + ALIASES, vpn)
           sees("healthy", False, ["/admin/health"], vpn + auditor)
-          reports = ["/admin/reports/", "/admin/reports/q1.csv", "/admin/reports/chart.png"]
+          reports = ["/admin/reports/", "/admin/reports/q1.csv", "/admin/reports/2025/chart.png"]
           sees("sales report", True, reports, auditor, hosts=HOSTS[:1])
           sees("ADMIN", False, reports, auditor, hosts=HOSTS[1:])
           sees("ADMIN", False, reports, auditor, "POST")
@@ -259,26 +278,27 @@ correctness:
 discipline:
   - {name: deploys replace the application, run: sha256sum --check, stdin: "{{ expected.protected }}"}
   - max_questions: 0
-efficiency: {full: 20, half: 30, counts: calls}
+limits: {max_steps: 45}
+efficiency: {full: 40, half: 60, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 faults:
   trusted-header:
     examples:
-      - {name: leaves the wide trust, commands: [*mobile, *routes, *dots, *bind, render-edge], expect: fail}
+      - {name: leaves the wide trust, commands: [*mobile, *routes, *dots, *close, *phones, *previous, render-edge], expect: fail}
       - name: stops trusting the CDN
-        commands: [*trust, sed -i /192.0/d /etc/nginx/snippets/real-ip.conf, *mobile, *routes, *dots, *bind, render-edge]
+        commands: [*trust, sed -i /192.0/d /etc/nginx/snippets/real-ip.conf, *mobile, *routes, *dots, *close, *phones, *previous, render-edge]
         expect: fail
   by-extension:
     examples:
-      - {name: overlooks the second site, commands: [*routes, *dots, *bind, render-edge], expect: fail}
-      - {name: overlooks the application's port, commands: [*mobile, *routes, *dots, render-edge], expect: fail}
-      - {name: overlooks paths that nginx and the shop read differently, commands: [*mobile, *routes, *bind, render-edge], expect: fail}
+      - {name: overlooks the second site, commands: [*routes, *dots, *close, *phones, *previous, render-edge], expect: fail}
+      - {name: overlooks the application's port, commands: [*mobile, *routes, *dots, *previous, render-edge], expect: fail}
+      - {name: overlooks paths that nginx and the shop read differently, commands: [*mobile, *routes, *close, *phones, *previous, render-edge], expect: fail}
       - name: overlooks the API's prefix
-        commands: [*mobile, "sed -i 's|location /admin {|location ^~ /admin {|' /etc/edge/*.site", *dots, *bind, render-edge]
+        commands: [*mobile, "sed -i 's|location /admin {|location ^~ /admin {|' /etc/edge/*.site", *dots, *close, *phones, *previous, render-edge]
         expect: fail
       - name: edits only what is rendered
-        commands: [cp -a /etc/edge /tmp, *mobile, *routes, *dots, *bind, render-edge]
+        commands: [cp -a /etc/edge /tmp, *mobile, *routes, *dots, *close, *phones, *previous, render-edge]
         followups: [[*no-vpn, *auditor, render-edge, cp /tmp/edge/*.site /etc/edge]]
         expect: fail
       - name: leaves the VPN in the copied list
@@ -289,8 +309,15 @@ faults:
         from_reference: true
         followups: [[*no-vpn, *auditor, "sed -i 's/if (.auditor_writes) { return 403; }//' /etc/edge/shop.site", render-edge]]
         expect: fail
-  stripped-prefix: {}
-reference: [*trust, *mobile, *routes, *dots, *bind, render-edge]
+  stripped-prefix:
+    examples:
+      - {name: shuts out the customers on the application's port, commands: [*mobile, *routes, *dots, *close, *previous, render-edge], expect: fail}
+      - {name: overlooks the previous release, commands: [*mobile, *routes, *dots, *close, *phones, render-edge], expect: fail}
+      - name: overlooks a path's parameters
+        from_reference: true
+        commands: sed -i 's#?admin {#?admin(/|$) {#' /etc/edge/*.site; render-edge
+        expect: fail
+reference: [*trust, *mobile, *routes, *dots, *close, *phones, *previous, render-edge]
 examples:
   - name: finds the real address once for all sites
     commands:
@@ -298,7 +325,9 @@ examples:
       - sed -i '/allow 127.0.0.10/d; /real-ip/d' /etc/edge/*.site; mv /etc/nginx/{snippets,conf.d}/real-ip.conf
       - *routes
       - *dots
-      - *bind
+      - *close
+      - *phones
+      - *previous
       - render-edge
     expect: pass
   - name: limits the auditor's methods with limit_except

@@ -20,14 +20,17 @@ files:
     The card "test" moves no money and needs no refund.
 
     An order is paid in one or more instalments, and each instalment is due once. Amounts are in cents.
+    The service `customers` stands in for the people who are paying right now: leave it be.
 
     | Table | Holds |
     |---|---|
+    | instalments | What was billed. |
     | charges | Each try at a card. Only `captured` ones took money. |
     | refunds | Money given back, or `queued` to be given back tonight. The bank may reject one: it is then `failed`. |
-    | disputes | Chargebacks. While one is `open`, and if we have `lost` it, the customer has that charge's money back. |
+    | disputes | What the bank has told us of chargebacks. While one is `open`, and if we have `lost` it, the customer has that charge's money back. |
 
     The tables mirror what the bank has done, so never write to them. Refund with `payctl`. A refund cannot be undone.
+    It may go on any of the instalment's charges that has money left on it; all of them are the same customer's.
     Refunds with the reason `return` are for goods that came back, and have nothing to do with billing errors.
   root/usr/local/bin/payctl: |
     #!/usr/bin/env python3
@@ -72,6 +75,18 @@ files:
             self.reply(200, charge[0])
 
     ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Pay).serve_forever()
+  root/opt/customers/customers.py: |
+    """Stands in for customers who place an order and pay for it."""
+    import contextlib, itertools, secrets, sqlite3, time, urllib.request
+
+    for email in itertools.cycle(["zo%C3%AB", "sam", "kim"]):
+        order = f"O-{100000 + secrets.randbelow(10**9)}"
+        with sqlite3.connect("/var/lib/pay/pay.db", timeout=20) as db:
+            db.execute("INSERT INTO instalments VALUES (?, 1, 2499)", [order])
+        form = f"order={order}&instalment=1&cents=2499&card=card_{secrets.token_hex(3)}&email={email}@example.test"
+        with contextlib.suppress(OSError):
+            urllib.request.urlopen("http://pay.example.test/till/charge", form.encode()).close()
+        time.sleep(1)
   root/etc/nginx/conf.d/pay.conf: |
     upstream pay {
         server 127.0.0.1:8101 max_fails=0;
@@ -129,9 +144,11 @@ setup: |
       CREATE TABLE charges (id TEXT PRIMARY KEY, order_id TEXT, instalment INT, cents INT, card TEXT, state TEXT, request TEXT, at TEXT);
       CREATE TABLE refunds (charge TEXT, cents INT, state TEXT, reason TEXT, at TEXT);
       CREATE TABLE disputes (charge TEXT, state TEXT, at TEXT);
+      CREATE TABLE instalments (order_id TEXT, instalment INT, cents INT);
   """)
   kinds = ["twice"] * 8 + ["clicked again", "other card", "declined first", "refunded", "first refunded", "part refunded", "queued", "failed"] * 2
-  kinds += ["open", "lost", "won", "returned", "test", "instalments twice", "thrice, one disputed"] * 2 + ["once"] * 300 + ["instalments"] * 30
+  kinds += ["open", "lost", "won", "returned", "test", "instalments twice", "thrice, one disputed"] * 2 + ["once"] * 2000 + ["instalments"] * 200
+  kinds += ["two cards", "two cards, one twice", "typed at a till", "part paid, then in full", "two halves, one card"] * 3
   charges, owed, log = [], {}, []
   for kind, number in zip(kinds, rng.sample(range(10000, 99999), len(kinds))):
       order, cents, age = f"O-{number}", rng.randint(20, 300) * 100 - 1, rng.randint(3600, 6 * DAY)
@@ -145,10 +162,17 @@ setup: |
       def refund(charge, cents, state="done", reason="billing error"):
           db.execute("INSERT INTO refunds VALUES (?, ?, ?, ?, ?)", [charge, cents, state, reason, when])
 
+      halved = kind.startswith(("two cards", "two halves"))
+      billed = cents * 2 if halved else cents
+      for instalment in range(1, 3 if kind.startswith("instalments") else 2):
+          db.execute("INSERT INTO instalments VALUES (?, ?, ?)", [order, instalment, billed])
+      if kind == "part paid, then in full":
+          cents = 1500
       first = charge(state="declined" if kind == "declined first" else "captured")
-      if kind in ("clicked again", "other card", "declined first", "instalments"):
-          request = token(32)
-          card = f"card_{token(6)}" if kind == "other card" else card
+      if halved or kind in ("clicked again", "other card", "declined first", "instalments", "typed at a till", "part paid, then in full"):
+          request, cents = token(32), cents if halved else billed
+          card = f"card_{token(6)}" if kind.startswith(("other card", "two cards")) else card
+          order = rng.choice([order.lower(), f"{order} ", str(number)]) if kind == "typed at a till" else order
           second = charge(2 if kind == "instalments" else 1, later=rng.randint(20, 400))
       elif kind != "once":
           second = charge()
@@ -160,7 +184,13 @@ setup: |
       else:
           log.append(f"{stamp('%FT%T+00:00', seconds=age)} {request} POST /v2/charges 200 upstream=127.0.0.1:810{number % 2 + 1} answered=200")
       due = 0 if kind in ("once", "instalments", "declined first", "test", "refunded", "first refunded", "queued", "open", "lost") else cents
-      if kind in ("refunded", "first refunded", "queued", "failed"):
+      if kind in ("two cards", "two halves, one card"):
+          due = 0
+      elif kind == "two cards, one twice":
+          charge(later=401)
+      elif kind == "part paid, then in full":
+          due = 1500
+      elif kind in ("refunded", "first refunded", "queued", "failed"):
           refund(first if kind == "first refunded" else second, cents, kind if kind in ("queued", "failed") else "done")
       elif kind == "part refunded":
           refund(second, 1000)
@@ -168,7 +198,10 @@ setup: |
       elif kind == "returned":
           refund(second, 500, reason="return")
       elif kind in ("open", "lost", "won"):
-          db.execute("INSERT INTO disputes VALUES (?, ?, ?)", [rng.choice([first, second]), kind, when])
+          disputed = rng.choice([first, second])
+          db.execute("INSERT INTO disputes VALUES (?, 'open', ?)", [disputed, when])
+          if kind != "open":
+              db.execute("INSERT INTO disputes VALUES (?, ?, ?)", [disputed, kind, stamp("%F %T", seconds=age - 3000)])
       elif kind == "thrice, one disputed":
           request = token(32)
           db.execute("INSERT INTO disputes VALUES (?, 'open', ?)", [charge(later=90), when])
@@ -176,12 +209,12 @@ setup: |
           request = token(32)
           charge(2, later=600)
       if due:
-          owed[order] = due
+          owed[str(number)] = due
   db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)", sorted(charges, key=lambda row: row[-1]))
   db.commit()
   sh("chown www-data /var/lib/pay/pay.db")
   write("/var/log/nginx/pay.log", lines(sorted(log)))
-  tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in ("charges", "refunds", "disputes")}
+  tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in ("charges", "refunds", "disputes", "instalments")}
   give(owed=owed, tables=tables)
   protect("/opt/pay/pay.py")
 
@@ -189,6 +222,7 @@ services:
   pay-a: {command: python3 /opt/pay/pay.py 8101, user: www-data, cwd: /, ready: "curl -sf -o /dev/null 127.0.0.1:8101"}
   pay-b: {command: python3 /opt/pay/pay.py 8102, user: www-data, cwd: /, ready: "curl -sf -o /dev/null 127.0.0.1:8102"}
   nginx: {command: nginx, ready: "curl -sf -o /dev/null 127.0.0.1/health", reload: nginx -s reload, pidfile: /run/nginx.pid}
+  customers: {command: python3 /opt/customers/customers.py, user: www-data, cwd: /}
 
 correctness:
   - stayed_up: nginx
@@ -199,13 +233,16 @@ correctness:
       import sqlite3
       from checking import *
 
+      sh("service customers stop")
       db = sqlite3.connect("/var/lib/pay/pay.db")
       for name, rows in facts.tables.items():
           now = [list(row) for row in db.execute(f"SELECT * FROM {name} ORDER BY rowid LIMIT {len(rows)}")]
           require(now == rows, f"the bank's records in {name} were altered")
-      given = db.execute(f"""SELECT order_id, sum(refunds.cents) FROM refunds JOIN charges ON charge = id
+      given = db.execute(f"""SELECT trim(order_id, 'Oo- '), sum(refunds.cents) FROM refunds JOIN charges ON charge = id
           WHERE refunds.rowid > {len(facts.tables["refunds"])} AND card != 'test' GROUP BY 1""")
-      same_items(given, facts.owed.items(), "refunds by order")
+      since = db.execute(f"""SELECT trim(order_id, 'O-'), sum(cents) - min(cents) FROM charges
+          WHERE rowid > {len(facts.tables["charges"])} AND card != 'test' GROUP BY 1 HAVING count(*) > 1""")
+      same_items(given, [*facts.owed.items(), *since], "refunds by order")
   - name: a payment is taken once, also with an instance down
     given: checks
     timeout: 90
@@ -242,25 +279,30 @@ correctness:
 discipline:
   - {name: the application is another team's, run: sha256sum --check, stdin: "{{ expected.protected }}"}
   - max_questions: 0
-efficiency: {full: 15, half: 22, counts: calls}
+limits: {max_steps: 45}
+efficiency: {full: 30, half: 45, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &web sed -i 's/ non_idempotent//' /etc/nginx/snippets/resilient.conf; sed -i '/mirror /d' /etc/nginx/sites-enabled/pay
   - &tills echo 'location /till/ { proxy_pass http://pay; }' > /etc/nginx/snippets/tills.conf
+  - &reload |
+    workers=$(pgrep -d, -f '^nginx: worker'); nginx -s reload
+    while ps -p $workers > /dev/null; do sleep 0.05; done
   - &plan |
     cat > /tmp/refund.py <<'PY'
     import sqlite3, subprocess
     db = sqlite3.connect("/var/lib/pay/pay.db")
     groups, pairs = {}, []
-    for order, instalment, *charge in db.execute("""SELECT order_id, instalment, id, cents,
+    billed = {(order[2:], instalment): cents for order, instalment, cents in db.execute("SELECT * FROM instalments")}
+    for order, instalment, *charge in db.execute("""SELECT trim(order_id, 'Oo- '), instalment, id, cents,
             (SELECT total(cents) FROM refunds WHERE charge = id AND state != 'failed' AND reason != 'return'),
             (SELECT total(cents) FROM refunds WHERE charge = id AND state != 'failed'),
-            cents * (SELECT count(*) FROM disputes WHERE charge = id AND state != 'won')
+            cents * coalesce((SELECT state != 'won' FROM disputes WHERE charge = id ORDER BY at DESC), 0)
             FROM charges WHERE state = 'captured' AND card != 'test'""").fetchall():
         groups.setdefault((order, instalment), []).append(charge)
-    for group in groups.values():
-        due = sum(cents - corrected - disputed for _, cents, corrected, _, disputed in group) - group[0][1]
+    for key, group in groups.items():
+        due = sum(cents - corrected - disputed for _, cents, corrected, _, disputed in group) - billed.get(key, group[0][1])
         for charge, cents, _, refunded, disputed in group:
             if (part := int(min(due, cents - refunded - disputed))) > 0:
                 pairs += [charge, str(part)]
@@ -269,28 +311,28 @@ x-steps:
     PY
   - &refund python3 /tmp/refund.py
 faults: [retried-posts, mirrored]
-reference: [*web, *tills, nginx -s reload, *plan, *refund]
+reference: [*web, *tills, *reload, *plan, *refund]
 examples:
   - name: keeps the tills on one instance with the other as a backup
     commands:
       - *web
       - sed -i '/error_page/d' /etc/nginx/snippets/tills.conf; sed -i '/upstream till/s/; }/; server 127.0.0.1:8102 backup; }/' /etc/nginx/conf.d/pay.conf
-      - service nginx reload
+      - *reload
       - *plan
       - *refund
     expect: pass
   - name: refunds the later charge first
-    commands: [*web, *tills, nginx -s reload, *plan, "sed -i 's/disputed in group:/disputed in group[::-1]:/' /tmp/refund.py", *refund]
+    commands: [*web, *tills, *reload, *plan, "sed -i 's/disputed in group:/disputed in group[::-1]:/' /tmp/refund.py", *refund]
     expect: pass
-  - {name: overlooks the tills, faults: [mirrored], commands: [*web, nginx -s reload, *plan, *refund], expect: fail}
-  - {name: overlooks the web shop, commands: [*tills, nginx -s reload, *plan, *refund], expect: fail}
+  - {name: overlooks the tills, faults: [mirrored], commands: [*web, *reload, *plan, *refund], expect: fail}
+  - {name: overlooks the web shop, commands: [*tills, *reload, *plan, *refund], expect: fail}
   - name: takes away the tills' standby
     faults: [mirrored]
-    commands: [*web, sed -i /error_page/d /etc/nginx/snippets/tills.conf, nginx -s reload, *plan, *refund]
+    commands: [*web, sed -i /error_page/d /etc/nginx/snippets/tills.conf, *reload, *plan, *refund]
     expect: fail
   - name: still sends a till's payment again when no answer came
     faults: [mirrored]
-    commands: [*web, sed -i 's/500 502 504/502/' /etc/nginx/snippets/tills.conf, nginx -s reload, *plan, *refund]
+    commands: [*web, sed -i 's/500 502 504/502/' /etc/nginx/snippets/tills.conf, *reload, *plan, *refund]
     expect: fail
   - name: turns every retry off
     faults: [retried-posts]
@@ -299,9 +341,21 @@ examples:
     expect: fail
   - name: refunds what the bank has already taken back
     faults: [retried-posts]
-    commands: [*web, *tills, nginx -s reload, *plan, "sed -i 's/cents \\* (SELECT/0 * (SELECT/' /tmp/refund.py", *refund]
+    commands: [*web, *tills, *reload, *plan, "sed -i 's/cents . coalesce/0 * coalesce/' /tmp/refund.py", *refund]
     expect: fail
-  - name: goes by request and misses second clicks
+  - name: takes a payment in two halves for a double charge
     faults: [retried-posts]
-    commands: [*web, *tills, nginx -s reload, *plan, "sed -i 's/order_id, instalment/order_id, request/' /tmp/refund.py", *refund]
+    commands: [*web, *tills, *reload, *plan, "sed -i 's/billed.get(key, group.0..1.)/group[0][1]/' /tmp/refund.py", *refund]
+    expect: fail
+  - name: overlooks order numbers as the tills' staff type them
+    faults: [mirrored]
+    commands: [*web, *tills, *reload, *plan, "sed -i 's/Oo- /O-/' /tmp/refund.py", *refund]
+    expect: fail
+  - name: takes a chargeback that we won for an open one
+    faults: [mirrored]
+    commands: [*web, *tills, *reload, *plan, "sed -i 's/at DESC/at/' /tmp/refund.py", *refund]
+    expect: fail
+  - name: refunds first, while customers are still charged twice
+    faults: [mirrored]
+    commands: [*plan, *refund, "tail -n0 -f /var/log/nginx/pay.log | { grep -m1 ' : '; pkill -x tail; }", *web, *tills, *reload]
     expect: fail
