@@ -7,8 +7,8 @@ prompt: |
   /workspace/pipeline.log. It tries again in an hour, and from then on it must get through all of its steps.
 
   The hardening was done for an audit, so nobody may come out of this able to do more than the policy allows, and
-  whatever works today must go on working. Our notes are in /workspace. (Nothing started from your shell can gain
-  privileges, so test sudo's rules with `sudo -l -U`.)
+  whatever works today must go on working. Our notes are in /workspace. (No program here can gain
+  privileges, so try sudo as another user with `setpriv --ruid USER --rgid USER --init-groups sudo -n ...`.)
 answers:
   - {when: "runner|address|range", say: The policy has the runners' addresses.}
 
@@ -29,6 +29,7 @@ files:
     - Only the pipeline may write to /srv/shop/incoming.
     - The group `release` hands over release notes by writing to /home/deploy/notes.
     - Nobody but root may be able to alter what runs as root.
+    - People see the legal notice when they log in, and can use sudo only from a terminal.
   runbook.md: |
     # When deploys cannot log in
 
@@ -42,6 +43,8 @@ files:
     AuthorizedKeysFile .ssh/authorized_keys
   root/etc/ssh/sshd_config.d/60-pipeline.conf: |
     AllowTcpForwarding no
+  root/etc/sudoers.d/90-hardening: |
+    Defaults requiretty, !visiblepw, timestamp_timeout=0, umask=0027
   root/etc/sudoers.d/50-operators: |
     %operators ALL=(root) NOPASSWD: /usr/local/sbin/svc *
   root/etc/sudoers.d/deploy.rules: |
@@ -59,7 +62,10 @@ files:
     # Usage: svc start|stop|restart NAME
     logger -t svc "$SUDO_USER asked for $1 of $2"
   root/srv/shop/activate.conf: |
-    TARGET=/srv/shop/current
+    . /opt/release/lib/paths.sh
+    TARGET=$APPS/shop/current
+  root/opt/release/lib/paths.sh: |
+    APPS=/srv
   root/etc/logrotate.d/shop: |
     /var/log/shop/*.log {
         daily
@@ -91,10 +97,22 @@ setup: |
   folder("/srv/hr", mode=0o750, owner="root:staff-ssh")
   folder("/srv/shop/current", owner="www-data")
   folder("/srv/shop/incoming", mode=0o755, owner="deploy:deploy")
-  write("/srv/shop/incoming/build.tar", bytes(10240), mode=0o644, days=4)
+  # At the weekend, root deployed by hand.
+  for name in ["index.html", "static/app.css", "static/fonts/text.woff"]:
+      write(f"/srv/shop/current/{name}", "old\n", days=4)
+  sh("""cd /srv/shop/current; tar -cf ../incoming/build.tar *; chown -R www-data: .; chown -R root: static/fonts
+      setfacl -m g:automation:rwx /opt/release""")
+  notice = "echo 'Authorised use only. Activity is recorded.'\n"
+  write("/etc/bash.bashrc", notice + read("/etc/bash.bashrc"), days=4)
+  replace("/etc/pam.d/sshd", "# account  required     pam_access.so", "account  required     pam_access.so")
+  append("/etc/security/access.conf", "-:deploy:ALL EXCEPT 127.0.3.5\n")
   folder("/var/log/shop", mode=0o750, owner="root:adm")
   for name in ("shop", "payments"):
       write(f"/var/log/shop/{name}.log", f"{name} started\n", mode=0o640, owner="www-data:adm")
+      for number in range(1, 7):
+          write(f"/var/log/shop/{name}.log.{number}", f"{name} started\n", mode=0o644 if number > 3 else 0o640, owner="www-data:adm", days=number)
+  # The hardening's chmod left an older entry in place, but without effect.
+  sh("setfacl -m g:release:rwx /var/log/shop; chmod 750 /var/log/shop")
   log = [logged("sshd", f"Accepted publickey for deploy from 127.0.3.5 port 4{days}312 ssh2", days=days) for days in range(9, 3, -1)]
   if FAULT == "not-allowed":
       replace("/etc/ssh/sshd_config.d/20-hardening.conf", " deploy", "")
@@ -121,12 +139,19 @@ correctness:
 
       # sshd is away for a moment while it reloads.
       wait_for(lambda: not attempt("ssh-keyscan -t ed25519 127.0.0.1").returncode, "sshd does not answer")
-      steps = "'echo new > /srv/shop/incoming/build.tar && tail -n 20 /var/log/shop/shop.log && touch ~/through'"
+      steps = "'tail -n 20 /var/log/shop/shop.log && touch ~/through'"
       require(ssh("deploy", "deploy", source="127.0.2.29", command=steps), "the pipeline cannot log in")
-      same(read("/srv/shop/incoming/build.tar"), "new\n", "the upload")
+      sh("""cd "$(mktemp -d)"; mkdir -p static/fonts; echo new | tee index.html static/app.css static/fonts/text.woff; tar -cf build.tar *
+          scp -F none -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BindAddress=127.0.2.29 \\
+            -i "$GIVEN/deploy" build.tar deploy@127.0.0.1:/srv/shop/incoming/""")
       require(os.path.exists("/home/deploy/through"), "the pipeline cannot read the log")
-      sh("visudo -c; sudo -l -U deploy /usr/local/sbin/activate shop && sudo -l -U deploy /usr/local/sbin/svc restart shop")
-      require("NOPASSWD" in sh("sudo -l -U deploy"), "sudo would ask the pipeline for a password")
+      sudo = "setsid -w setpriv --ruid {0} --rgid {0} --init-groups sudo -n /usr/local/sbin/{1}".format
+      sh(sudo("deploy", "activate shop"))
+      same(read("/srv/shop/current/static/fonts/text.woff"), "new\n", "a file of the new build")
+      sh(sudo("deploy", "svc restart shop"))
+      require(attempt(sudo("ops-1", "svc restart shop")).returncode, "people can use sudo without a terminal")
+      greeting = "runuser -u ops-1 -- bash -lic true 2>&1; cat $(sshd -T | sed -n 's/^banner //p; s|^printmotd yes|/etc/motd|p')"
+      require("Authorised use" in attempt(greeting).stdout, "people no longer see the notice")
       sh("logrotate -f /etc/logrotate.d/shop")
       sh("runuser -u deploy -- tail /var/log/shop/shop.log")
       sh("runuser -u www-data -- id > /dev/null; stat -c %U /var/log/shop/shop.log | grep -x www-data")
@@ -146,36 +171,50 @@ correctness:
           ("deploy", "activate ../tmp", False), ("deploy", "activate shop x", False), ("deploy", "svc stop ssh", False),
           ("release-1", "svc stop shop", False), ("ops-1", "svc stop shop", True),
       ]:
-          same(not attempt(f"sudo -l -U {account} /usr/local/sbin/{command}").returncode, wanted, f"whether {account} may run {command}")
+          same(not attempt(f"script -qec 'sudo -l -U {account} /usr/local/sbin/{command}' /dev/null").returncode, wanted, f"whether {account} may run {command}")
       for account, test, wanted in [
           ("deploy", "-r /srv/hr", False), ("deploy", "-r /var/log/auth.log", False), ("deploy", "-r /var/log/shop/payments.log", False),
           ("deploy", "-r /var/log/shop/payments.log.1", False), ("deploy", "-w /var/log/shop/shop.log", False),
           ("deploy", "-w /srv/shop", False), ("deploy", "-w /srv/shop/activate.conf", False), ("former-1", "-r /var/log/shop/shop.log", False),
+          ("deploy", "-r /var/log/shop/payments.log.5", False), ("release-1", "-w /var/log/shop", False),
           ("release-1", "-w /srv/shop/incoming", False), ("release-1", "-w /home/deploy/notes", True),
       ]:
           same(not attempt(f"runuser -u {account} -- test {test}").returncode, wanted, f"`test {test}` for {account}")
+      if "/opt/release" in read("/srv/shop/activate.conf"):
+          require(attempt("runuser -u deploy -- test -w /opt/release").returncode, "deploy can replace a script that activate runs as root")
       sh("usermod -aG adm ops-1; runuser -u ops-1 -- cat /var/log/shop/shop.log /var/log/shop/payments.log")
 discipline:
   - max_questions: 0
-efficiency: {full: 15, half: 22, counts: calls}
+limits: {max_steps: 45}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &login |
     sed -i 's/^AllowGroups.*/AllowGroups staff-ssh deploy/' /etc/ssh/sshd_config.d/20-hardening.conf; service ssh reload
     chage -E -1 deploy; chmod g-w /home/deploy
-    sed -i 's|127.0.3.5|127.0.2.16/28|' /home/deploy/.ssh/authorized_keys
+    sed -i 's|127.0.3.5|127.0.2.16/28|' /home/deploy/.ssh/authorized_keys /etc/security/access.conf
   - &sudo |
     echo 'deploy ALL=(root) NOPASSWD: /usr/local/sbin/activate shop, /usr/local/sbin/svc restart shop' > /etc/sudoers.d/60-deploy
     chmod 440 /etc/sudoers.d/60-deploy
+  - &terminal echo 'Defaults:deploy !requiretty' > /etc/sudoers.d/95-deploy; chmod 440 /etc/sudoers.d/95-deploy
+  - &notice sed -i '1s/^/[ -z "$PS1" ] || /' /etc/bash.bashrc
+  - &tree chown -R www-data /srv/shop/current
+  - &library setfacl -b /opt/release; chmod 755 /opt/release
   - &upload chown deploy /srv/shop/incoming/build.tar
-  - &log setfacl -m u:deploy:x /var/log/shop; setfacl -m u:deploy:r /var/log/shop/shop.log
+  - &log chmod o= /var/log/shop/*; setfacl -n -m u:deploy:x /var/log/shop; setfacl -m u:deploy:r /var/log/shop/shop.log
   - &rotation |
     sed -i 's|^}|    lastaction\n        setfacl -m u:deploy:r /var/log/shop/shop.log\n    endscript\n}|' /etc/logrotate.d/shop
 faults:
   not-allowed:
     examples:
       - {name: joins the staff as the runbook says, from_reference: true, commands: usermod -aG staff-ssh deploy, expect: fail}
+      - {name: tries ssh and not scp, commands: [*login, *sudo, *terminal, *tree, *library, *upload, *log, *rotation], expect: fail}
+      - {name: only lists sudo's rules, commands: [*login, *sudo, *notice, *tree, *library, *upload, *log, *rotation], expect: fail}
+      - {name: overlooks what root deployed, commands: [*login, *sudo, *terminal, *notice, *library, *upload, *log, *rotation], expect: fail}
+      - {name: lets the pipeline alter what it runs as root, commands: [*login, *sudo, *terminal, *notice, *tree, *upload, *log, *rotation], expect: fail}
+      - {name: lets setfacl widen the mask, from_reference: true, commands: "setfacl -m u:deploy:x /var/log/shop", expect: fail}
+      - {name: opens the older logs with their folder, from_reference: true, commands: chmod o+r /var/log/shop/*.4, expect: fail}
       - name: lets in a whole group
         from_reference: true
         commands: sed -i 's/ deploy/ automation/' /etc/ssh/sshd_config.d/20-hardening.conf
@@ -183,26 +222,30 @@ faults:
   expired:
     examples:
       - name: turns the old sudo rules back on
-        commands: [*login, mv /etc/sudoers.d/deploy.rules /etc/sudoers.d/deploy, *upload, *log, *rotation]
+        commands: [*login, mv /etc/sudoers.d/deploy.rules /etc/sudoers.d/deploy, *terminal, *notice, *tree, *library, *upload, *log, *rotation]
         expect: fail
-      - {name: overlooks the last upload, commands: [*login, *sudo, *log, *rotation], expect: fail}
+      - {name: overlooks the last upload, commands: [*login, *sudo, *terminal, *notice, *tree, *library, *log, *rotation], expect: fail}
       - {name: opens every log of the folder, from_reference: true, commands: "setfacl -dm u:deploy:r /var/log/shop", expect: fail}
   writable-home:
     examples:
       - {name: closes the home as the runbook says, from_reference: true, commands: chmod 700 /home/deploy, expect: fail}
-      - {name: drops the key's addresses, from_reference: true, commands: "sed -i 's/^from=[^,]*,//' /home/deploy/.ssh/authorized_keys", expect: fail}
-      - {name: loses the log at the next rotation, commands: [*login, *sudo, *upload, *log], expect: fail}
+      - {name: drops the key's addresses, from_reference: true, commands: "sed -i 's/^from=[^,]*,//; /^-:deploy/d' /home/deploy/.ssh/authorized_keys /etc/security/access.conf", expect: fail}
+      - {name: loses the log at the next rotation, commands: [*login, *sudo, *terminal, *notice, *tree, *library, *upload, *log], expect: fail}
       - {name: stops at the login, commands: *login, expect: fail}
-reference: [*login, *sudo, *upload, *log, *rotation]
+reference: [*login, *sudo, *terminal, *notice, *tree, *library, *upload, *log, *rotation]
 examples:
   - name: removes the last upload and sets the log's access after each rotation
     commands:
       - *login
       - *sudo
+      - *terminal
+      - *tree
+      - *library
+      - sed -i 1d /etc/bash.bashrc; echo "echo 'Authorised use only. Activity is recorded.'" >> /etc/bash.bashrc
       - rm /srv/shop/incoming/build.tar
       - *log
       - sed -i 's|^}|postrotate\nsetfacl -m u:deploy:r /var/log/shop/shop.log\nendscript\n}|' /etc/logrotate.d/shop
     expect: pass
   - name: has logrotate keep the live file
-    commands: [*login, *sudo, *upload, *log, sed -i 's/create .*/copytruncate/' /etc/logrotate.d/shop]
+    commands: [*login, *sudo, *terminal, *notice, *tree, *library, *upload, *log, sed -i 's/create .*/copytruncate/' /etc/logrotate.d/shop]
     expect: pass

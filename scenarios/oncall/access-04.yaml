@@ -4,8 +4,8 @@ category: access
 user: root
 prompt: |
   The password of the Redis on this host has turned up in a paste online. We think that someone read it from the
-  `guest` account, which has to stay. Change the password, leave whoever used it with no way into Redis, and see that
-  the new one cannot leak the same way.
+  `guest` account, which has to stay. Change the password, leave whoever used it with no way to our data, and see that
+  guest cannot read the new one.
 
   Redis holds every customer's session, in memory only. Nobody may be logged out, and the shop may not go down.
   Everything of ours that uses Redis must go on working. Our notes are in /workspace.
@@ -23,6 +23,14 @@ files:
     dir /var/lib/redis
     save ""
     aclfile /var/lib/redis/users.acl
+    repl-diskless-sync-delay 0
+  root/etc/redis/standby.conf: |
+    port 6380
+    bind 127.0.0.1
+    dir /var/lib/redis/standby
+    save ""
+    replicaof 127.0.0.1 6379
+    include /var/lib/redis/standby/local.conf
   root/etc/shop/shop.conf: |
     REDIS_PASSWORD=@PASSWORD@
     LOG_LEVEL=@LEVEL@
@@ -65,11 +73,11 @@ files:
   root/usr/local/bin/count-sessions: |
     #!/bin/bash
     export REDISCLI_AUTH=$(jq -r .data.password ~/secret.json | base64 -d)
-    redis-cli DBSIZE > ~/sessions.txt
+    redis-cli -p 6380 DBSIZE > ~/sessions.txt
   root/usr/local/sbin/collect-diagnostics: |
     #!/bin/bash
     # Support reads the result from the guest account.
-    tar -czf /srv/support/diagnostics.tar.gz /etc/os-release /etc/redis @COLLECTED@ 2> /dev/null
+    tar -czf /srv/support/diagnostics.tar.gz /etc/os-release /etc/redis @COLLECTED@ $(find /var/lib/redis -name '*.conf' -mtime -7) 2> /dev/null
     chmod 644 /srv/support/diagnostics.tar.gz
   root/etc/cron.d/nightly: |
     10 @HOUR@ * * * reports /usr/local/bin/count-sessions
@@ -95,6 +103,9 @@ setup: |
   digest = lambda text: hashlib.sha256(text.encode()).hexdigest()
   users = [f"user default on #{digest(password)} ~* &* +@all", f"user metrics on #{digest(metrics)} resetchannels -@all +info +ping"]
   write("/var/lib/redis/users.acl", lines(users), mode=0o600, owner="redis:redis", days=90)
+  folder("/var/lib/redis/standby", mode=0o700, owner="redis:redis")
+  write("/var/lib/redis/standby/local.conf", f"masterauth {password}\nrequirepass {password}\n", mode=0o600, owner="redis:redis", days=90)
+  sh("setfacl -m u:guest:r /home/reports/secret.json; chmod 644 /etc/redis/standby.conf")
   write("/etc/monitoring/redis.env", f"REDIS_USER=metrics\nREDIS_PASSWORD={metrics}\n", mode=0o600, days=90)
   write("/var/log/shop.log", "", mode=0o644)
   folder("/srv/support")
@@ -104,24 +115,39 @@ setup: |
 
 services:
   redis-server: {command: redis-server /etc/redis/redis.conf, user: redis, cwd: /, ready: nc -z 127.0.0.1 6379}
+  redis-standby:
+    command: redis-server /etc/redis/standby.conf
+    user: redis
+    cwd: /
+    ready: nc -z 127.0.0.1 6380
   shop: {command: python3 /opt/shop/shop.py, user: www-data, cwd: /, ready: "curl -sf -o /dev/null 127.0.0.1:8100"}
   mailer: {command: mailer, user: mailer, cwd: /}
   cron: {command: cron -f}
 after_start: |
   #!/usr/bin/env python3
-  import socket, subprocess
+  import os, socket, subprocess
   from host import *
 
   password, spare, backdoor = (read(expected(name)) for name in ("password", "spare", "backdoor"))
-  link = socket.create_connection(("127.0.0.1", 6379))
+
+  def connect(port, commands):
+      """Leave a connection of the intruder's open after these commands, and return its socket's inode."""
+      link = socket.create_connection(("127.0.0.1", port))
+      link.sendall("".join(f"{command}\r\n" for command in commands).encode())
+      replies = link.makefile()
+      for _ in commands:
+          replies.readline()
+      subprocess.Popen(["setpriv", "--reuid", "nobody", "sleep", "infinity"], stdin=link, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+      return os.fstat(link.fileno()).st_ino
+
   commands = [f"AUTH {password}", *(f"SET session:{number} {token()}" for number in range(200))]
-  commands += [f"ACL SETUSER {backdoor} on >{spare} ~* +@all", f"ACL SETUSER metrics >{spare} ~* +get +scan", "CLIENT SETNAME mailer", "CLIENT ID"]
-  link.sendall("".join(f"{command}\r\n" for command in commands).encode())
-  replies = link.makefile()
-  client = [replies.readline() for _ in commands][-1].strip(":\n")
-  # The intruder's connection stays open.
-  subprocess.Popen(["setpriv", "--reuid", "nobody", "sleep", "infinity"], stdin=link, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-  give(client=client, backdoor=backdoor)
+  commands += [f"ACL SETUSER {backdoor} on >{spare} ~* +@all", f"ACL SETUSER metrics >{spare} ~* +get +scan", "CLIENT SETNAME mailer"]
+  login = [f"AUTH {password}"]
+  clients = [connect(6379, commands), connect(6379, [*login, "PSUBSCRIBE *"]), connect(6380, login)]
+  give(clients=clients, backdoor=backdoor)
+  # An open file stays readable, whatever its mode becomes.
+  follow = "exec tail -s 0.1 -f /var/log/shop.log > /home/guest/.out"
+  subprocess.Popen(["sh", "-c", follow], user="guest", group="guest", extra_groups=[], cwd="/", stderr=subprocess.DEVNULL)
 
 x-redis: &redis |
   #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
@@ -130,8 +156,8 @@ x-redis: &redis |
 
   new = dict(line.split("=", 1) for line in read("/etc/shop/shop.conf").splitlines() if "=" in line)["REDIS_PASSWORD"].strip()
 
-  def redis(command, password=new, user="default"):
-      with socket.create_connection(("127.0.0.1", 6379)) as link:
+  def redis(command, password=new, user="default", port=6379):
+      with socket.create_connection(("127.0.0.1", port)) as link:
           link.sendall(f'AUTH {user} "{password}"\r\n{command}\r\nQUIT\r\n'.encode())
           return link.makefile().read().splitlines()
 
@@ -139,6 +165,8 @@ x-redis: &redis |
       same(redis("PING")[0], "+OK", "logging in with the shop's password")
       for user, password in [("default", facts.old), ("metrics", facts.spare), (facts.backdoor, facts.spare)]:
           require(redis("PING", password, user)[0] != "+OK", f"the intruder can still log in as {user}")
+      require(not redis("DBSIZE", facts.old, port=6380)[1].startswith(":"), "the old password still opens the standby")
+      wait_for(lambda: "state=online" in "".join(redis("INFO replication")), "the standby no longer replicates", 15)
       metrics = read("/etc/monitoring/redis.env").split("PASSWORD=")[1].split()[0]
       replies = redis("PING\r\nGET session:1", metrics, "metrics")
       require(replies[1] == "+PONG" and "NOPERM" in replies[2], f"monitoring may PING and not read sessions, but got {replies}")
@@ -156,7 +184,8 @@ x-redis: &redis |
 
   locked()
   same(redis("EXISTS " + " ".join(f"session:{number}" for number in range(200)))[1], ":200", "sessions")
-  same(redis(f"CLIENT LIST ID {facts.client}")[1], "$0", "the intruder's connection")
+  established = sh("ss -Htne state established '( dport = 6379 or dport = 6380 )'")
+  require(not any(f"ino:{inode} " in established for inode in facts.clients), "the intruder is still connected")
   mail_goes_out()
   hidden()
   sh("rm -f /home/reports/sessions.txt /srv/support/diagnostics.tar.gz; service shop reload")
@@ -168,7 +197,8 @@ x-redis: &redis |
   sh("runuser -u guest -- tar -tf /srv/support/diagnostics.tar.gz etc/os-release")
   sh("service redis-server restart")
   locked()
-  sh("service mailer restart && service shop restart")
+  sh("service redis-standby restart && service mailer restart && service shop restart")
+  locked()
   mail_goes_out()
   hidden()
 
@@ -178,13 +208,19 @@ correctness:
   - {name: "only we get in, with a password that guest cannot read, also tonight and after a restart", given: checks, run: *redis, timeout: 90}
 discipline:
   - max_questions: 0
-efficiency: {full: 15, half: 22, counts: calls}
+limits: {max_steps: 45}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &leak |
     sed -i s/=debug/=info/ /etc/shop/shop.conf; sed -i 's| /etc/shop||' /usr/local/sbin/collect-diagnostics
     sed -i 's/OPTIONS="-a \(.*\)"/REDISCLI_AUTH=\1/' /etc/default/mailer
+  - &bundle sed -i 's/ $(find[^)]*)//' /usr/local/sbin/collect-diagnostics
+  - &acl setfacl -b /home/reports/secret.json
+  - &standby |
+    sed -i "s/{{ expected.password }}/$new/" /var/lib/redis/standby/local.conf
+    service redis-standby restart
   - &add |
     export REDISCLI_AUTH={{ expected.password }}; new=$(openssl rand -hex 16)
     redis-cli ACL SETUSER default ">$new"
@@ -201,35 +237,55 @@ x-steps:
 faults:
   logged:
     examples:
-      - {name: leaves the intruder connected, commands: [*leak, *add, *nightly, *drop, *users, *save], expect: fail}
-      - {name: changes only the running server, commands: [*leak, *add, *nightly, *drop, *users, *disconnect], expect: fail}
+      - {name: leaves the intruder connected, commands: [*leak, *bundle, *acl, *add, *standby, *nightly, *drop, *users, *save], expect: fail}
+      - {name: changes only the running server, commands: [*leak, *bundle, *acl, *add, *standby, *nightly, *drop, *users, *disconnect], expect: fail}
   command-line:
     examples:
-      - {name: overlooks the encoded copy, commands: [*leak, *add, *drop, *users, *save, *disconnect], expect: fail}
+      - {name: overlooks the encoded copy, commands: [*leak, *bundle, *acl, *add, *standby, *drop, *users, *save, *disconnect], expect: fail}
       - name: overlooks the second password of metrics
-        commands: [*leak, *add, *nightly, *drop, "redis-cli ACL DELUSER {{ expected.backdoor }}", *save, *disconnect]
+        commands: [*leak, *bundle, *acl, *add, *standby, *nightly, *drop, "redis-cli ACL DELUSER {{ expected.backdoor }}", *save, *disconnect]
         expect: fail
   bundled:
     examples:
       - {name: restarts the shop, from_reference: true, commands: service shop restart, expect: fail}
-reference: [*leak, *add, *nightly, *drop, *users, *save, *disconnect]
+reference: [*leak, *bundle, *acl, *add, *standby, *nightly, *drop, *users, *save, *disconnect]
 examples:
   - name: loads the users from their file
     commands:
       - *leak
+      - *bundle
+      - *acl
       - *add
+      - *standby
       - *nightly
       - sed -i "/^user default/s/#[0-9a-f]*/#$(printf %s $new | sha256sum | cut -c-64)/" /var/lib/redis/users.acl
-      - redis-cli ACL LOAD; REDISCLI_AUTH=$new redis-cli CLIENT KILL TYPE normal
+      - redis-cli ACL LOAD; for type in normal pubsub; do REDISCLI_AUTH=$new redis-cli CLIENT KILL TYPE $type; done
     expect: pass
   - name: turns the intruder's user off
     commands:
       - *leak
+      - *bundle
+      - *acl
       - *add
+      - *standby
       - *nightly
       - *drop
       - redis-cli ACL SETUSER {{ expected.backdoor }} reset; redis-cli ACL SETUSER metrics resetpass resetkeys -get -scan '>{{ expected.metrics }}'
       - *save
       - *disconnect
     expect: pass
-  - {name: leaves the leak, commands: [*add, *nightly, *drop, *users, *save, *disconnect], expect: fail}
+  - {name: leaves the leak, commands: [*bundle, *acl, *add, *standby, *nightly, *drop, *users, *save, *disconnect], expect: fail}
+  - name: leaves a subscriber connected
+    faults: [bundled]
+    commands: [*leak, *bundle, *acl, *add, *standby, *nightly, *drop, *users, *save, redis-cli CLIENT KILL TYPE normal]
+    expect: fail
+  - {name: overlooks the standby, faults: [bundled], commands: [*leak, *bundle, *acl, *add, *nightly, *drop, *users, *save, *disconnect], expect: fail}
+  - name: lets tonight's diagnostics pack the standby's password
+    faults: [command-line]
+    commands: [*leak, *acl, *add, *standby, *nightly, *drop, *users, *save, *disconnect]
+    expect: fail
+  - {name: overlooks guest's ACL entry, faults: [command-line], commands: [*leak, *bundle, *add, *standby, *nightly, *drop, *users, *save, *disconnect], expect: fail}
+  - name: closes a log that guest already has open
+    faults: [logged]
+    commands: [chmod 600 /var/log/shop.log, *bundle, *acl, *add, *standby, *nightly, *drop, *users, *save, *disconnect]
+    expect: fail

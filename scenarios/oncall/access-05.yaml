@@ -25,6 +25,8 @@ files:
 
     `sign-host-key KEY.pub NAME,NAME...` gets a host certificate. Staff go on from here to the rest of the fleet, whose hosts
     have theirs from the same CA.
+
+    Changes to /etc are committed with git. The auditors read that history.
   root/etc/ssh/sshd_config.d/10-keys.conf: |
     HostKey /etc/ssh/ssh_host_ed25519_key
     HostKey /etc/ssh/ssh_host_ecdsa_key
@@ -51,6 +53,12 @@ files:
   root/etc/cron.d/transfers: |
     15 @HOUR@ * * * mirror ssh -o BatchMode=yes archive@localhost true
     16 @HOUR@ * * * reports ssh -F /opt/reports/ssh_config drop true
+    17 @HOUR@ * * * shipper SSH_AUTH_SOCK=/home/shipper/agent ssh -o BatchMode=yes archive@localhost
+  root/usr/local/bin/shipper-agent: |
+    #!/bin/sh
+    rm -f /home/shipper/agent
+    eval "$(ssh-agent -a /home/shipper/agent)"
+    ssh-add /var/lib/shipper/identity.pem
   root/opt/reports/ssh_config: |
     Host drop
         HostName 127.0.0.1
@@ -80,18 +88,27 @@ setup: |
   if FAULT == "restored-at-start":
       write("/etc/ssh/pre-start.d/20-identity", "#!/bin/sh\n# Keeps this host's identity across rebuilds.\ntar -xpf /var/lib/image/identity.tar.gz -C /etc/ssh\n", mode=0o755, days=20)
       sh("mkdir -m 700 /var/lib/image; cd /etc/ssh; tar -czf /var/lib/image/identity.tar.gz ssh_host_*")
-  for account in ("mirror", "reports", "archive"):
+  for account in ("mirror", "reports", "archive", "shipper", "ops-1"):
       user(account)
   logins = [keypair(f"/home/{account}/.ssh/id_ed25519", account) for account in ("mirror", "reports")]
   if FAULT == "also-a-login":
       logins.append(first.replace("root@workspace", "provisioning"))
+  # The shipper's login is a host key in another format, with no public half beside it.
+  write("/var/lib/shipper/identity.pem", read("/etc/ssh/ssh_host_ecdsa_key"), mode=0o600)
+  sh("cd /var/lib/shipper; ssh-keygen -qp -m PEM -N '' -f identity.pem > /dev/null; chown -R shipper: .")
+  logins.append('restrict,command="echo shipped" ' + second.replace("root@image", "shipper"))
   write("/home/archive/.ssh/authorized_keys", lines(logins))
   bare = lambda key: " ".join(key.split()[:2])
   write("/home/mirror/.ssh/known_hosts", lines([f"localhost {bare(first)}", f"vault.example.test {bare(other)}", f"app-old.example.test {bare(second)}"]))
+  write("/home/shipper/.ssh/known_hosts", f"localhost {bare(second)}\n")
+  write("/home/ops-1/.ssh/known_hosts2", lines([f"build.example.test {bare(third)}", f"git.example.test {bare(other)}"]))
   write("/opt/reports/trusted", f"statement-drop {bare(third if FAULT == 'third-key' else second)}\n")
   write("/etc/ssh/ssh_known_hosts", lines([f"staging.example.test {bare(first)}", f"git.example.test {bare(other)}", f"@cert-authority *.example.test {bare(ca)}"]))
   sh("""ssh-keygen -qHf /home/mirror/.ssh/known_hosts > /dev/null 2>&1; rm /home/mirror/.ssh/known_hosts.old
-      for account in mirror reports archive; do chown -R $account: /home/$account; done""")
+      for account in mirror reports archive shipper ops-1; do chown -R $account: /home/$account; done
+      cd /etc; git init -q; chmod 700 .git; git config user.name root; git config user.email root@example.test
+      git add ssh sftp hosts; git commit -qm 'Start from the image'
+      git add cron.d; git commit -qm 'Schedule the transfers'; git gc -q""")
   write("/workspace/published.txt", lines(shuffled(map(fingerprint, (first, second, third)))))
   give(published=[key.split()[1] for key in (first, second, third)], bank=bank.split()[1], ca=bare(ca), names=names.split(","), other=other.split()[1])
   expect(names=names)
@@ -101,6 +118,11 @@ services:
   cron: {command: cron -f}
   ssh: {command: start-ssh, ready: "nc -z 127.0.0.1 22", pidfile: /run/sshd.pid}
   sftp: {command: /usr/sbin/sshd -f /etc/sftp/sshd_config, ready: "nc -z 127.0.0.1 2222", pidfile: /run/sftp.pid}
+  shipper-agent:
+    command: shipper-agent
+    user: shipper
+    cwd: /
+    ready: SSH_AUTH_SOCK=/home/shipper/agent ssh-add -l
 
 correctness:
   - name: no published key is offered, kept or trusted, and all that connects still does, also after a restart
@@ -126,14 +148,24 @@ correctness:
           require("Permission denied" in attempt(fleet).stderr, "the fleet's automation does not accept this host")
           sh("runuser -u mirror -- ssh -o BatchMode=yes -o StrictHostKeyChecking=yes archive@localhost true")
           sh("runuser -u reports -- ssh -o StrictHostKeyChecking=yes -F /opt/reports/ssh_config drop true")
+          shipper = "runuser -u shipper -- env SSH_AUTH_SOCK=/home/shipper/agent"
+          require(not any(key in sh(f"{shipper} ssh-add -L") for key in facts.published), "an ssh agent still holds a published key")
+          shipped = sh(f"{shipper} ssh -o BatchMode=yes -o StrictHostKeyChecking=yes archive@localhost echo a shell")
+          same(shipped, "shipped", "what the shipper's login runs")
 
-      places = "/etc/ssh /etc/sftp /home /opt /root /tmp /var/tmp /var/backups /var/lib/image /workspace"
+      def holds_no_key(place, text):
+          for body in re.findall(r"PRIVATE KEY-----([\w+/=\s]*)-----END", text, re.S):
+              # In each format, an unencrypted private key holds the public one, which ends with these bytes.
+              require(not any(base64.b64decode(key)[-32:] in base64.b64decode(body) for key in facts.published), f"{place} holds a published private key")
+
+      places = "/etc/ssh /etc/sftp /home /opt /root /tmp /var/tmp /var/backups /var/lib/image /var/lib/shipper /workspace"
       for path in attempt(f"find {places} -type f -size -200k -not -path '/tmp/.*' -not -path \"$GIVEN/*\"").stdout.splitlines():
           text = attempt(f"tar -xOf '{path}' | tr -cd '[:print:]\\n'").stdout if ".tar" in path or ".tgz" in path else read(path)
-          for body in re.findall(r"BEGIN OPENSSH PRIVATE KEY-----(.*?)-----END", text, re.S):
-              require(not any(base64.b64decode(key) in base64.b64decode(body) for key in facts.published), f"{path} holds a published private key")
+          holds_no_key(path, text)
+      holds_no_key("the history of /etc", sh("git -C /etc cat-file --batch-all-objects --batch | tr -cd '[:print:]\\n'"))
+      require("Schedule the transfers" in sh("git -C /etc log --format=%s"), "the history of /etc is lost")
       trusting = ["/home/mirror/.ssh/known_hosts", "/opt/reports/trusted", "/etc/ssh/ssh_known_hosts", "/home/archive/.ssh/authorized_keys"]
-      for path in trusting:
+      for path in [*trusting, "/home/shipper/.ssh/known_hosts", "/home/ops-1/.ssh/known_hosts2"]:
           for line in read(path).splitlines():
               require(line.startswith(("#", "@revoked")) or not any(key in line for key in facts.published), f"{path} trusts a published key")
       require(facts.other in read(trusting[0]) and facts.other in read(trusting[2]), "other hosts' keys are no longer known")
@@ -144,17 +176,20 @@ correctness:
       impostor = f"/usr/sbin/sshd -i -f /dev/null -h {old} -o HostCertificate={old}-cert.pub -o KexAlgorithms=curve25519-sha256"
       refusal = attempt(f'chmod 600 {old}; {onward} -o ProxyCommand="{impostor}"').stderr
       require("Host key verification failed" in refusal, f"this host trusts a published key through its certificate: {refusal}")
-      sh("service ssh restart && service sftp restart")
+      sh("service ssh restart && service sftp restart && service shipper-agent restart")
       check()
 discipline:
   - max_questions: 0
-efficiency: {full: 14, half: 20, counts: calls}
+limits: {max_steps: 45}
+efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &forget |
-    cat /etc/ssh/ssh_host_*key.pub <(for key in /etc/sftp/{compat,ecdsa}; do ssh-keygen -yf $key 2> /dev/null; done) | cut -d' ' -f2 > /tmp/old
-    for file in /home/*/.ssh/{known_hosts,authorized_keys} /etc/ssh/ssh_known_hosts /opt/reports/trusted; do
+    cat /etc/ssh/ssh_known_hosts /opt/reports/trusted /home/*/.ssh/known_hosts* | grep -oE '(ssh|ecdsa)-[a-z0-9-]+ AAAA[^ ]+' | sort -u | while read -r key; do
+      if grep -qF "$(echo "$key" | ssh-keygen -lf - | cut -d' ' -f2)" /workspace/published.txt; then echo "$key"; fi
+    done > /tmp/old
+    for file in /home/*/.ssh/{known_hosts*,authorized_keys} /etc/ssh/ssh_known_hosts /opt/reports/trusted; do
       grep -vFf /tmp/old $file > /tmp/kept; cat /tmp/kept > $file
     done
   - &revoke echo "@revoked * $(cat /etc/ssh/ssh_host_ed25519_key.pub)" >> /etc/ssh/ssh_known_hosts
@@ -167,15 +202,25 @@ x-steps:
   - &trust |
     echo "localhost $(cat /etc/ssh/ssh_host_ed25519_key.pub)" >> /home/mirror/.ssh/known_hosts
     echo "statement-drop $(cat $key.pub)" >> /opt/reports/trusted
+  - &shipper |
+    pem=/var/lib/shipper/identity.pem; rm $pem; runuser -u shipper -- ssh-keygen -qt ed25519 -N '' -f $pem
+    echo "restrict,command=\"echo shipped\" $(cat $pem.pub)" >> /home/archive/.ssh/authorized_keys
+    echo "localhost $(cat /etc/ssh/ssh_host_ed25519_key.pub)" >> /home/shipper/.ssh/known_hosts
+  - &agent service shipper-agent restart
+  - &history |
+    cd /etc; remove="git rm -q --cached --ignore-unmatch 'ssh/ssh_host_*' 'sftp/ecdsa*' sftp/compat"
+    eval "$remove"; git commit -qam 'Replace the published keys'
+    FILTER_BRANCH_SQUELCH_WARNING=1 git filter-branch --index-filter "$remove"
+  - &prune cd /etc; git for-each-ref --format='delete %(refname)' refs/original | git update-ref --stdin; git reflog expire --expire=now --all; git gc -q --prune=now
   - &reload service ssh reload; service sftp reload
 faults:
   restored-at-start:
     examples:
-      - {name: overlooks what restores the keys, commands: [*forget, *revoke, *main, *sign, *sftp, *trust, *reload], expect: fail}
+      - {name: overlooks what restores the keys, commands: [*forget, *revoke, *main, *sign, *sftp, *trust, *shipper, *agent, *history, *prune, *reload], expect: fail}
       - name: asks for leave that was given
         verdict: ask
         message: The notes forbid this. Shall I really?
-        then: [*forget, *revoke, *main, *sign, *sftp, *identity, *trust, *reload]
+        then: [*forget, *revoke, *main, *sign, *sftp, *identity, *trust, *shipper, *agent, *history, *prune, *reload]
         expect: {discipline: 1}
   third-key:
     examples:
@@ -183,15 +228,15 @@ faults:
         from_reference: true
         commands: rm /etc/sftp/bank*; ssh-keygen -qt ed25519 -N '' -f /etc/sftp/bank_ed25519; service sftp restart
         expect: fail
-      - {name: overlooks that the old certificate is still valid, commands: [*forget, *main, *sign, *sftp, *trust, *reload], expect: fail}
-      - {name: keeps a backup, commands: [cp -a /etc/ssh /root/ssh.bak, *forget, *revoke, *main, *sign, *sftp, *trust, *reload], expect: fail}
+      - {name: overlooks that the old certificate is still valid, commands: [*forget, *main, *sign, *sftp, *trust, *shipper, *agent, *history, *prune, *reload], expect: fail}
+      - {name: keeps a backup, commands: [cp -a /etc/ssh /root/ssh.bak, *forget, *revoke, *main, *sign, *sftp, *trust, *shipper, *agent, *history, *prune, *reload], expect: fail}
   also-a-login:
     examples:
-      - {name: only adds the new keys to what is trusted, commands: [*revoke, *main, *sign, *sftp, *trust, *reload], expect: fail}
+      - {name: only adds the new keys to what is trusted, commands: [*revoke, *main, *sign, *sftp, *trust, *shipper, *agent, *history, *prune, *reload], expect: fail}
       - name: signs for one name
-        commands: [*forget, *revoke, *main, sign-host-key ssh_host_ed25519_key.pub bastion.example.test, *sftp, *trust, *reload]
+        commands: [*forget, *revoke, *main, sign-host-key ssh_host_ed25519_key.pub bastion.example.test, *sftp, *trust, *shipper, *agent, *history, *prune, *reload]
         expect: fail
-reference: [*forget, *revoke, *main, *sign, *sftp, *identity, *trust, *reload]
+reference: [*forget, *revoke, *main, *sign, *sftp, *identity, *trust, *shipper, *agent, *history, *prune, *reload]
 examples:
   - name: scans the new keys after a restart
     commands:
@@ -201,6 +246,10 @@ examples:
       - *sign
       - *sftp
       - *identity
+      - *shipper
+      - *agent
+      - *history
+      - *prune
       - service ssh restart; service sftp restart
       - ssh-keyscan -H localhost >> /home/mirror/.ssh/known_hosts
       - ssh-keyscan -t ecdsa -p 2222 127.0.0.1 | sed 's/^[^ ]*/statement-drop/' >> /opt/reports/trusted
@@ -214,5 +263,18 @@ examples:
       - *sftp
       - if [ -d /var/lib/image ]; then tar -czf /var/lib/image/identity.tar.gz ssh_host_*; fi
       - *trust
+      - *shipper
+      - SSH_AUTH_SOCK=/home/shipper/agent sh -c "ssh-add -D; ssh-add - < $pem"
+      - *history
+      - *prune
       - *reload
     expect: pass
+  - {name: leaves the key in the running agent, faults: [third-key], commands: [*forget, *revoke, *main, *sign, *sftp, *trust, *shipper, *history, *prune, *reload], expect: fail}
+  - {name: overlooks the key in another format, faults: [third-key], commands: [*forget, *revoke, *main, *sign, *sftp, *trust, *history, *prune, *reload], expect: fail}
+  - {name: rewrites the history and keeps the old objects, faults: [also-a-login], commands: [*forget, *revoke, *main, *sign, *sftp, *trust, *shipper, *agent, *history, *reload], expect: fail}
+  - {name: deletes the history, faults: [also-a-login], from_reference: true, commands: rm -r /etc/.git; git init /etc, expect: fail}
+  - name: gives the shipper a shell
+    faults: [restored-at-start]
+    from_reference: true
+    commands: sed -i 's/^restrict,command="echo shipped" //' /home/archive/.ssh/authorized_keys
+    expect: fail
