@@ -30,13 +30,13 @@ class StandInRegistry(ThreadingHTTPServer):
         self.stalls = False
         self.closing = threading.Event()
 
-    def add(self, *architectures, mark=None, packed_at=0):
-        """Returns the name of a new image, whose only file, /architecture, says which one it is."""
+    def add(self, *architectures, file="architecture", mark=None, packed_at=0):
+        """Returns the name of a new image, whose only file says which one it is."""
         entries = []
         for architecture in architectures:
             with tarfile.open(fileobj=(layer := io.BytesIO()), mode="w") as archive:
-                member = tarfile.TarInfo("architecture")
-                member.size = len(architecture)
+                member = tarfile.TarInfo(file)
+                member.size, member.mode = len(architecture), 0o755
                 member.uname = mark or uuid.uuid4().hex[:16]  # So that no engine has this layer.
                 archive.addfile(member, io.BytesIO(architecture.encode()))
             packed = gzip.compress(layer.getvalue(), mtime=packed_at)

@@ -195,6 +195,13 @@ def test_a_layer_goes_on_an_image_of_another_platform(docker, registry, start_on
     assert out(workspace, "echo $MADE_FOR /agen*") == f"{other} /agent"
 
 
+@pytest.mark.heavy
+def test_an_image_that_the_engine_cannot_run_is_an_error(docker, registry):
+    name = registry.add(other := foreign(docker), file="bin/sh")  # No processor runs this file, with emulation or not.
+    with pytest.raises(AttemptError, match=f"the image is for linux/{other}.*Install emulation"):
+        resolve(docker, NamedImage(name, f"linux/{other}"))
+
+
 def test_an_image_whose_layer_the_engine_had_in_other_packing_keeps_its_variables(docker, registry):
     mark = uuid.uuid4().hex[:16]
     for packed_at in (1, 2):

@@ -1,5 +1,6 @@
 """Getting a spec's image onto the engine. Ours are tagged by content, so the engine itself is their cache."""
 
+import functools
 import shutil
 import threading
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from docker.auth import INDEX_NAME, split_repo_name
-from docker.errors import NotFound
+from docker.errors import APIError, NotFound
 from testcontainers.core.config import testcontainers_config
 
 from pytest_termbench.values.errors import AttemptError
@@ -16,7 +17,7 @@ from pytest_termbench.workspace import debian, layers
 from pytest_termbench.workspace.cache import Memo, Say, key, locked
 from pytest_termbench.workspace.docker.build_context import BuildContext
 from pytest_termbench.workspace.docker.building import Builds
-from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, Engine
+from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, LABEL, Engine
 from pytest_termbench.workspace.docker.platforms import Platform
 from pytest_termbench.workspace.docker.pulling import pull
 from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, NamedImage, WorkspaceSpec
@@ -26,6 +27,7 @@ STABLE_TAG = "termbench/debian:1"
 """The name by which a task asks for our root."""
 OFFICIAL_IMAGE = f"debian:{debian.SUITE}-slim"
 _REGISTRY_SECONDS = 10.0
+_SHELL_SECONDS = 60
 
 
 def debian_tag() -> str:
@@ -50,6 +52,8 @@ class Images:
                     image = self._known.get(spec.image, lambda: self._named(reference, platform))
                 case Dockerfile() as dockerfile:
                     image = self._built(dockerfile)
+            if not isinstance(spec.image, DebianRoot):
+                image = self._known.get(("runs", image.identity), functools.partial(self._runnable, image))
             for layer in spec.layers:
                 image = self.layered(image, layer)
         return image
@@ -127,6 +131,33 @@ class Images:
         layer, wanted = Layer(reference), Platform.parse(platform)
         tag = _platform_tag(details["Id"], platform)
         return self._once(tag, lambda tag: self.builds.layer(details["Id"], "", layer, tag, wanted))
+
+    def _runnable(self, image: Image) -> Image:
+        """Try the shell of an image for another processor. Without emulation, every agent would seem to fail in it."""
+        engine = self._engine
+        platform = Platform.of(engine.inspect_image(image.identity))
+        if not platform.architecture or platform.suits(Platform.parse(engine.platform)):
+            return image
+        container = engine.api.create_container(
+            image.identity,
+            entrypoint=["/bin/sh", "-c", ":"],
+            labels={LABEL: "helper"},
+            host_config=engine.api.create_host_config(network_mode="none"),
+        )["Id"]
+        try:
+            engine.api.start(container)
+            status = engine.api.wait(container, timeout=_SHELL_SECONDS)["StatusCode"]
+        except APIError:
+            return image  # It has no shell to try.
+        finally:
+            engine.remove(container)
+        if status:
+            message = (
+                f"the image is for {platform}, which this engine ({engine.platform}) cannot run. "
+                "Install emulation on its machine (Debian's package is qemu-user-static), or use another engine"
+            )
+            raise AttemptError(Stop.IMAGE_FAILED, message)
+        return image
 
     def _tag_debian(self) -> Image:
         image = self.debian()
