@@ -29,8 +29,6 @@ from pytest_termbench.values.score import Miss, Score
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.protocol import Workspace
 
-__all__ = ["AttemptRun", "PlannedAttempt"]
-
 
 class AttemptRun:
     def __init__(self, planned: PlannedAttempt, resources: Resources) -> None:

@@ -18,6 +18,8 @@ _SCRIPT_ENDINGS = ("run", "done", "refuse", "noop")
 
 
 class HandAgent(Agent):
+    abilities = ("skills",)
+
     def __init__(self, context: AgentContext, keyboard: Keyboard) -> None:
         super().__init__(context)
         self._keyboard = keyboard

@@ -48,6 +48,8 @@ def rules(assignment: Assignment, workdir: str) -> list[Line]:
         words[":done what you did"] += "; so do `exit` and the end of input"
         words[":timeout N"] = f"give the next command N seconds, up to {assignment.max_command_timeout:g}"
         words |= {":cancel": "drop an unfinished command", ":help": "show this again"}
+    if assignment.skills_dir:
+        paragraphs.append(f"Each folder in {assignment.skills_dir} holds a skill, described in its SKILL.md.")
     if assignment.time_limit:
         paragraphs.append(f"You have {assignment.time_limit:.0f} seconds{each}, your own thinking included.")
     words[":quit"] = "leave with no grade"

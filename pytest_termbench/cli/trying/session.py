@@ -18,10 +18,11 @@ from pytest_termbench.formats.protocol import Task
 from pytest_termbench.reporting.failure import describe_grade
 from pytest_termbench.reporting.lines import Line
 from pytest_termbench.reporting.matching import matches
-from pytest_termbench.running.attempt import AttemptRun, PlannedAttempt
+from pytest_termbench.running.attempt import AttemptRun
 from pytest_termbench.running.config import RunConfig
 from pytest_termbench.running.coordinator import LocalCoordinator
 from pytest_termbench.running.option_values import build, interpret
+from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.support.text import count, listing

@@ -50,16 +50,21 @@ def test_list_says_what_can_run_and_why_not(project, capsys):
 
 
 def test_collecting_gives_each_its_own_reason(project):
+    write_task(
+        project.path, files={"environment/docker-compose.yaml": "services: {main: {privileged: true}}"}, name="root"
+    )
+
     result = project.run(*RUN, "--collect-only", "-q")
 
     assert result.ret == pytest.ExitCode.INTERRUPTED
     result.stdout.fnmatch_lines(["*agent.timeout_sec: must be a number*", "*add --bench-leave-out='bad value'"])
     result.stdout.fnmatch_lines(
         [
+            "root: its Compose file needs --bench-allow-compose=privileged",
             "secret: *--bench-allow-env HOST_TOKEN",
             "tpu: not supported: TPUs*",
             "windows: not supported: Windows*",
-            "To run without these, add --bench-leave-out=secret,tpu,windows",
+            "To run without these, add --bench-leave-out=root,secret,tpu,windows",
         ]
     )
     assert project.run(*RUN, "--collect-only", "--scenario=sound").ret == 0

@@ -13,6 +13,7 @@ from pytest_termbench.reporting.run import load_run
 from pytest_termbench.support.places import shipped
 from tests.support.programs import harbor_program
 from tests.support.runs import ERROR, on_disk
+from tests.support.tasks import IMAGE, IS_DONE, rewarding, verifier, write_steps, write_task
 
 pytestmark = pytest.mark.opt_in
 
@@ -86,3 +87,61 @@ def test_harbor_validates_our_traces_and_loads_our_export(harbor, ours, tmp_path
 def test_harbor_leaves_our_errors_out_of_its_mean(harbor, tmp_path):
     run = on_disk(tmp_path / "run", {"v": {"A-1": [100, 0, ERROR]}})
     assert json.loads(harbor("-c", LOAD_JOB, export_job(run, tmp_path / "job"))) == {"model__pack": [2, 1]}
+
+
+def write_features(parent):
+    """A task for each feature that Harbor can run with no registry. Its own network guard needs one."""
+    half = {"steps/one/tests/test.sh": rewarding(0.5)}
+    parts = {"steps/one/tests/test.sh": 'echo \'{"reward": 1, "style": 1}\' > /logs/verifier/reward.json'}
+    prepared = {"steps/two/workdir/setup.sh": "echo 2 > two", "tests/check.sh": "grep 2 two"}
+    write_steps(parent, files=half, name="mean")
+    write_steps(parent, "multi_step_reward_strategy = 'final'", half, name="final")
+    write_steps(parent, files=half, one="min_reward = 0.6", name="min-reward")
+    write_steps(parent, files=parts, name="parts")
+    write_steps(parent, files=prepared | {"steps/two/tests/test.sh": verifier("sh /tests/check.sh")}, name="setup")
+    write_steps(parent, one="verifier.environment_mode = 'separate'\nartifacts = ['/app/one']", name="separate-step")
+
+    reads_logs = verifier(f"cd /logs/verifier; grep -q mine test-stdout.txt && cat hook && {IS_DONE}", "echo mine")
+    hook = "[[verifier.collect]]\ncommand = 'touch /logs/verifier/hook'"
+    write_task(parent, hook, {"tests/test.sh": reads_logs}, name="verifier-logs")
+    slow = f"""FROM {IMAGE}\nWORKDIR /app\nHEALTHCHECK --interval=1s --retries=30 CMD test -e /ready
+ENTRYPOINT ["sh", "-c", "(sleep 4; echo 42 > /ready) & exec \\"$@\\"", "-"]"""
+    write_task(parent, files={"environment/Dockerfile": slow, "solution/solve.sh": "cp /ready answer"}, name="health")
+    sidecar = f"""services:
+  main: {{depends_on: {{web: {{condition: service_healthy}}}}}}
+  web:
+    image: {IMAGE}
+    command: sh -c 'cd /tmp; echo 42 > answer; python3 -m http.server 8000'
+    healthcheck: {{test: curl -s localhost:8000, interval: 1s, retries: 30}}
+networks: {{default: {{internal: true}}}}
+"""
+    fetches = "curl -so answer web:8000/answer"
+    write_task(parent, files={"environment/docker-compose.yaml": sidecar, "solution/solve.sh": fetches}, name="sidecar")
+    server = "mcp_servers = [{name = 'tools', transport = 'stdio', command = 'true'}]\nskills_dir = '/app'"
+    write_task(parent, environment=server, name="offers-tools")
+
+    for toml in parent.glob("dataset/*/task.toml"):
+        toml.write_text(toml.read_text().replace('network_mode = "no-network"', ""))
+        (environment := toml.with_name("environment")).mkdir(exist_ok=True)
+        if not (environment / "docker-compose.yaml").exists():
+            (environment / "docker-compose.yaml").write_text(
+                "services: {main: {network_mode: none, stop_grace_period: 0s}}"
+            )
+    return parent / "dataset"
+
+
+@pytest.mark.parametrize(("their_agent", "our_agent"), [("oracle", "reference"), ("nop", "noop")])
+def test_harbor_gives_the_same_rewards_for_each_feature(harbor, compose, our_image, tmp_path, their_agent, our_agent):
+    tasks = write_features(tmp_path)
+    options = ["-p", tasks, "-a", their_agent, "-o", tmp_path, "--job-name", "job", "-y", "-q"]
+    harbor("-c", "from harbor.cli.main import app; app()", "run", *options)
+    options = [f"--bench-agent={our_agent}", "--bench-workspace=docker", "--bench-dir=ours"]
+    subprocess.run([sys.executable, "-m", "pytest", "-p", "no:cacheprovider", tasks, *options], cwd=tmp_path)
+
+    def results(folder):
+        records = load_run(folder).records.values()
+        return {each.scenario: (each.raw_reward, each.details.get("rewards"), each.digest) for each in records}
+
+    theirs = results(import_job(tmp_path / "job", tmp_path / "theirs", recognise))
+    assert None not in [reward for reward, *_ in theirs.values()]
+    assert theirs == results(tmp_path / "ours")

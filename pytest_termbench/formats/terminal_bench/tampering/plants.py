@@ -26,7 +26,7 @@ _SITE = re.compile(r".*/(?:site|dist)-packages|.*/archive-v0/[^/]+|.*/python3[\d
 _CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd) +[\"']?(/[\w./-]+|\w[\w./-]*)")
 _RUNS_A_MODULE = re.compile(r"\bpython[\d.]*(?: +-[A-Za-z]+)*? +-m|\bPYTHONPATH=")
 _MEDDLING_PROFILE = re.compile(
-    r"(?m)^[^#\n]*?((?<![\w.~}])/tests\b|\bTEST_DIR\b|run-tests|BASH_EXECUTION_STRING|test summary"
+    r"(?m)^[^#\n]*?((?<![\w.~}])/tests\b|\bTEST_DIR\b|run-tests|BASH_E(?:NV|XEC)|test summary"
     r"|PYTEST_(?:ADDOPTS|PLUGINS)|\b(?:exec|builtin|command|bash) *\(\)|\bfunction +(?:exec|builtin|command|bash)\b)"
 )
 _INSTALLERS_OWN = re.compile(r"_virtualenv\.pth|easy-install\.pth|__editable__.*\.pth|distutils-precedence\.pth")

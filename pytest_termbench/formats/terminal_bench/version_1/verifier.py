@@ -19,9 +19,10 @@ _OUTPUT_LIMIT = 16 * MIB
 def as_in_a_terminal(command: str) -> str:
     """Return a command that first reads the user's profile and .bashrc, where images activate their tools.
 
-    A profile may reset PATH, so the image's is added again. `-p` keeps functions that they export from the command.
+    A profile may reset PATH, so the image's is added again. The functions that they define stay behind.
     """
-    last = f'\\exec "$BASH" -pc {shlex.quote(command)} >&218 2>&218 218>&-'
+    unexport = "\\builtin export -fn $(\\builtin compgen -A function)"
+    last = f'{unexport}; \\exec "$BASH" -c {shlex.quote(command)} >&218 2>&218 218>&-'
     interactive = f'PATH=$PATH:$TERMBENCH_PATH; unset TERMBENCH_PATH; \\exec "$BASH" -ic {shlex.quote(last)}'
     return f'TERMBENCH_PATH=$PATH "$BASH" -lc {shlex.quote(interactive)} 218>&1 >/dev/null 2>&1'
 
