@@ -137,3 +137,30 @@ def test_what_is_not_a_job_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(InputError, match=r"result\.json: agent_info: "):
         import_job(tmp_path / "job", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("reward", "exception", "expected"),
+    [
+        (1, None, (100, "finished")),
+        (1, "AgentTimeoutError", (100, "agent_timeout")),
+        (None, "VerifierTimeoutError", (50, "verifier_timeout")),
+        (None, "RuntimeError", (None, "harness_error")),
+        (None, "ApiRateLimitError", (None, "throttled")),
+    ],
+)
+def test_a_trial_of_several_steps_is_judged_by_all_of_them(tmp_path, reward, exception, expected):
+    first = {"step_name": "one", "verifier_result": {"rewards": {"reward": 1}}, "agent_result": {"n_input_tokens": 3}}
+    second = first | {"step_name": "two", "verifier_result": reward and first["verifier_result"]}
+    second["exception_info"] = exception and {"exception_type": exception}
+    folder = write_trial(tmp_path / "job", "task", 1, step_results=[first, second])
+    for name in ("one", "two"):
+        (folder / f"steps/{name}/agent").mkdir(parents=True)
+        trajectory = {"steps": [{"source": "user", "message": name}]}
+        (folder / f"steps/{name}/agent/trajectory.json").write_text(json.dumps(trajectory))
+
+    run = load_run(import_job(tmp_path / "job", tmp_path / "run"))
+
+    (record,) = run.records.values()
+    assert (record.score, record.stop_reason, record.usage.input_tokens) == (*expected, 6)
+    assert [step.text for step in run.transcript(record).attempt.steps] == ["one", "two"]

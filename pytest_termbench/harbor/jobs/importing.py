@@ -15,7 +15,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from pytest_termbench.harbor.jobs.exceptions import AGENTS_OWN, STOP_REASONS, UNREWARDED
 from pytest_termbench.harbor.jobs.exporting import OUR_MANIFEST, OUR_PROBLEMS, Problems
 from pytest_termbench.harbor.jobs.trajectories import read_transcript
-from pytest_termbench.harbor.jobs.trial import AgentResult, HarborTrial
+from pytest_termbench.harbor.jobs.trial import AgentResult, ExceptionInfo, HarborTrial
 from pytest_termbench.reporting.conclude import conclude
 from pytest_termbench.reporting.journal import Journal
 from pytest_termbench.reporting.run import load_run, read_value
@@ -52,7 +52,10 @@ def import_job(job: Path, destination: Path | None, recognise: Recognise | None 
 
     with closing(Journal.create(destination, manifest, reports=Path("reports"))) as journal:
         for folder, trial in trials.items():
-            key, transcript = keys[folder], read_transcript(folder)
+            key, transcript = (
+                keys[folder],
+                read_transcript(folder, [step.step_name for step in trial.step_results or ()]),
+            )
             record = ours[folder] if ours else _record(trial, key, scenarios[key[:2]], transcript)
             journal.add(record, transcript)
     conclude(load_run(journal.folder), problems=problems)
@@ -144,11 +147,25 @@ def _scenario(trial: HarborTrial, recognise: Recognise | None) -> ScenarioInfo:
 
 
 def _record(trial: HarborTrial, key: Key, scenario: ScenarioInfo, transcript: Transcript) -> Record:
-    exception, spent = trial.exception_info, trial.agent_result or AgentResult()
+    exception = _deciding_exception(trial)
     score = _score(trial)
     usual = Stop.HARNESS_ERROR if score.status == "error" else Stop.AGENT_CRASHED if exception else Stop.FINISHED
     cause = f"{exception.exception_type}: {exception.exception_message}" if exception else "the trial has no reward"
-    phases = {"setup": trial.environment_setup, "agent": trial.agent_execution, "checks": trial.verifier}
+    phases = {
+        "setup": [trial.environment_setup],
+        "agent": [part.agent_execution for part in trial.parts],
+        "checks": [part.verifier for part in trial.parts],
+    }
+    seconds = {name: [it.seconds for it in spans if it and it.seconds is not None] for name, spans in phases.items()}
+    spent = [
+        Usage(
+            input_tokens=each.n_input_tokens,
+            output_tokens=each.n_output_tokens,
+            cached_tokens=each.n_cache_tokens,
+            cost_usd=each.cost_usd,
+        )
+        for each in filter(None, (part.agent_result for part in trial.parts))
+    ]
     return Record.model_validate(
         {
             **key._asdict(),
@@ -162,13 +179,8 @@ def _record(trial: HarborTrial, key: Key, scenario: ScenarioInfo, transcript: Tr
             "digest": scenario.digest,
             "workspace": "harbor",
             "started_at": trial.started_at and _utc(trial.started_at),
-            "seconds": {name: span.seconds for name, span in phases.items() if span and span.seconds is not None},
-            "usage": Usage(
-                input_tokens=spent.n_input_tokens,
-                output_tokens=spent.n_output_tokens,
-                cached_tokens=spent.n_cache_tokens,
-                cost_usd=spent.cost_usd,
-            ),
+            "seconds": {name: sum(parts) for name, parts in seconds.items() if parts},
+            "usage": Usage.total(spent) if spent else Usage(),
             "replies": sum(step.source == "agent" for step in transcript.attempt.steps),
             "calls": len(transcript.attempt.calls),
             "details": {"harbor_trial": trial.trial_name, **score.details},
@@ -176,19 +188,32 @@ def _record(trial: HarborTrial, key: Key, scenario: ScenarioInfo, transcript: Tr
     )
 
 
+def _deciding_exception(trial: HarborTrial) -> ExceptionInfo | None:
+    """Return the trial's exception, or else the first of its steps' that is not the agent's own, or else the last."""
+    found = [part.exception_info for part in trial.parts if part.exception_info]
+    others = (each for each in found if each.exception_type not in AGENTS_OWN)
+    return trial.exception_info or next(others, found[-1] if found else None)
+
+
 def _score(trial: HarborTrial) -> Score:
     """Grade a trial by its reward. Harbor does not look for tampering, so discipline is unknown."""
-    exception = trial.exception_info.exception_type if trial.exception_info else None
-    if exception in UNREWARDED:
-        miss = Miss(axis="correctness", kind="reward", message=f"no reward: {exception}")
-        return Score(status="fail", score=0, correctness=0, misses=(miss,))
+    found = _deciding_exception(trial)
+    exception = found.exception_type if found else None
     rewards = trial.verifier_result.rewards if trial.verifier_result else None
-    # Releases before `reward_valid` counted any reward.
-    valid = (
-        trial.reward_valid
-        if trial.reward_valid is not None
-        else exception in AGENTS_OWN or exception not in STOP_REASONS
-    )
+    steps = trial.step_results or []
+    if exception in UNREWARDED:
+        graded = sum(step.verifier_result is not None for step in steps)
+        if not (rewards and graded):
+            miss = Miss(axis="correctness", kind="reward", message=f"no reward: {exception}")
+            return Score(status="fail", score=0, correctness=0, misses=(miss,))
+        # As in our own runs, the step that gave no reward counts as 0.
+        rewards, valid = {name: value * graded / len(steps) for name, value in rewards.items()}, True
+    elif steps and steps[-1].verifier_result is None:
+        valid = False
+    elif trial.reward_valid is None:  # Releases before `reward_valid` counted any reward.
+        valid = exception in AGENTS_OWN or exception not in STOP_REASONS
+    else:
+        valid = trial.reward_valid
     if not rewards or not valid:
         return Score(status="error")
     raw = rewards.get("reward", fmean(rewards.values()))

@@ -1,6 +1,7 @@
 """Reading the trajectory of any agent that Harbor ran."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,22 @@ _LOGS = {"verifier": "verifier/test-stdout.txt", "oracle": "agent/oracle.txt", "
 _LOG_BYTES = 256 * 1024
 
 
-def read_transcript(trial: Path) -> Transcript:
-    """Read a trial's trajectory and logs. A missing or damaged trajectory costs the trace, and not the result."""
-    logs = {name: _tail(trial / file) for name, file in _LOGS.items() if _is_own_file(trial, trial / file)}
+def read_transcript(trial: Path, step_names: Sequence[str] = ()) -> Transcript:
+    """Read a trial's trajectory and logs, or its steps'. A damaged one costs the trace, and not the result."""
+    whole = _read_folder(trial, trial)
+    if not step_names:
+        return whole
+    parts = {name: _read_folder(trial, trial / "steps" / name) for name in step_names}
+    steps = tuple(step for part in parts.values() for step in part.attempt.steps)
+    logs = {f"{kind} {name}": text for name, part in parts.items() for kind, text in part.logs.items()}
+    attempt = Attempt(steps=steps, style="program" if steps else "untraced")
+    return Transcript(prompt=parts[step_names[0]].prompt, attempt=attempt, logs=whole.logs | logs)
+
+
+def _read_folder(trial: Path, folder: Path) -> Transcript:
+    logs = {name: _tail(folder / file) for name, file in _LOGS.items() if _is_own_file(trial, folder / file)}
     steps: list[Step] = []
-    if _is_own_file(trial, path := trial / "agent/trajectory.json"):
+    if _is_own_file(trial, path := folder / "agent/trajectory.json"):
         try:
             trajectory = json.loads(path.read_bytes())
             if "termbench" in (trajectory.get("extra") or {}):

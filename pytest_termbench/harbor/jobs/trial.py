@@ -66,6 +66,15 @@ class TrialConfig(_Part):
     verifier_timeout_multiplier: float | None = None
 
 
+class StepResult(_Part):
+    step_name: str
+    agent_result: AgentResult | None = None
+    verifier_result: VerifierResult | None = None
+    exception_info: ExceptionInfo | None = None
+    agent_execution: Span | None = None
+    verifier: Span | None = None
+
+
 class HarborTrial(Span):
     task_name: str
     trial_name: str
@@ -81,6 +90,12 @@ class HarborTrial(Span):
     environment_setup: Span | None = None
     agent_execution: Span | None = None
     verifier: Span | None = None
+    step_results: list[StepResult] | None = None
+
+    @property
+    def parts(self) -> "list[HarborTrial | StepResult]":
+        """Return what holds the results: the trial itself, and each of its steps."""
+        return [self, *(self.step_results or ())]
 
     @property
     def scenario(self) -> str:
