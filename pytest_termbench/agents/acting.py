@@ -1,8 +1,15 @@
 """How an agent on the host acts in a workspace. Models and scripted answers take this same path."""
 
+from pytest_termbench.agents.protocol import Assignment
 from pytest_termbench.values.attempt import Call
 from pytest_termbench.values.errors import WorkspaceDestroyedError
 from pytest_termbench.workspace.protocol import Workspace
+
+
+def has_acted(assignment: Assignment) -> bool:
+    """Say whether the agent may have done anything in the workspace, on an earlier message."""
+    acted = any(each.attempt.calls or each.attempt.style == "untraced" for each in assignment.earlier)
+    return acted or bool(assignment.memory.get("acted"))
 
 
 def act(workspace: Workspace, call_id: str, command: str, timeout: float) -> tuple[Call, bool]:

@@ -8,6 +8,7 @@ from typing import Any
 from pytest_termbench.providers.json_data import Json, as_text, dig, objects_at, parse_json, text_at
 from pytest_termbench.providers.reasoning import words_in
 from pytest_termbench.providers.registry import APIS
+from pytest_termbench.providers.responses import full_name
 from pytest_termbench.providers.text import INSTRUCTIONS
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
@@ -198,10 +199,16 @@ def _use_custom_tools(response: Json, request: Mapping[str, Any]) -> None:
 def _add_namespaces(response: Json, request: Mapping[str, Any]) -> None:
     """Give each call the namespace in which its tool is offered, if there is one."""
     groups = objects_at(dict(request), "tools")
-    homes = {tool.get("name"): group.get("name") for group in groups for tool in objects_at(group, "tools")}
+    homes = {
+        full_name(text_at(group, "name"), text_at(tool, "name")): {
+            "namespace": group.get("name"),
+            "name": tool.get("name"),
+        }
+        for group in groups
+        for tool in objects_at(group, "tools")
+    }
     for item in response["output"]:
-        if item.get("name") in homes:
-            item["namespace"] = homes[item["name"]]
+        item |= homes.get(item.get("name"), {})
 
 
 def _response_events(response: Json) -> Iterator[Json]:

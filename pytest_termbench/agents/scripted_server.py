@@ -216,7 +216,8 @@ def _use_offered_shell(function: Json | None, request: Request) -> None:
     if not function or function.get("name") != "bash" or not isinstance(function.get("arguments"), str):
         return
     given = parse_json(function["arguments"])
-    shells = [(tool, shell) for tool in _tools(request) if (shell := find_shell(tool)) and not shell.types_input]
+    own = [tool for tool in _tools(request) if not tool.name.startswith("mcp_")]
+    shells = [(tool, shell) for tool in own if (shell := find_shell(tool)) and not shell.types_input]
     if not isinstance(command := dig(given, "command"), str):
         return
     if not shells:

@@ -1,7 +1,7 @@
 """OpenAI's Responses API, with nothing stored at the provider: each request carries the whole conversation."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import JsonValue
@@ -155,7 +155,13 @@ def _read_call(item: Json) -> ToolCall:
     """Read a call. One to a tool that the provider defines is named as that tool is, by its type."""
     own = {"input": item["input"]} if "input" in item else item.get("action") or item.get("operation")
     name = text_at(item, "name") or text_at(item, "type").removesuffix("_call")
+    name = full_name(text_at(item, "namespace"), name)
     return ToolCall(text_at(item, "call_id"), name, as_text(item.get("arguments", own)))
+
+
+def full_name(namespace: str, name: str) -> str:
+    """Put an MCP server's namespace before its tool's name, which another server or the program may use too."""
+    return f"{namespace.removesuffix('__')}__{name}" if namespace.startswith("mcp__") else name
 
 
 def _history(items: list[Json]) -> Iterator[ToolCall | ToolResult]:
@@ -168,7 +174,11 @@ def _history(items: list[Json]) -> Iterator[ToolCall | ToolResult]:
 
 def _tools_in(holder: Json) -> Iterator[Tool]:
     for tool in objects_at(holder, "tools"):
-        yield from map(read_tool, objects_at(tool, "tools") if tool.get("type") == "namespace" else [tool])
+        if tool.get("type") == "namespace":
+            inner = map(read_tool, objects_at(tool, "tools"))
+            yield from (replace(each, name=full_name(text_at(tool, "name"), each.name)) for each in inner)
+        else:
+            yield read_tool(tool)
 
 
 def _is_the_programs(tool: Json) -> bool:

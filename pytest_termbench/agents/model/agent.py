@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import JsonValue
 
+from pytest_termbench.agents.mcp.servers import McpServers, connected
 from pytest_termbench.agents.model import prompts
 from pytest_termbench.agents.model.calls import has_call_in_text
 from pytest_termbench.agents.model.conversation import Conversation
@@ -36,6 +37,8 @@ _SLIPS = {Stop.EMPTY_REPLY: "a reply was empty", Stop.MALFORMED_REPLY: "the serv
 class ModelAgent(Agent):
     """Any number of threads may use one, as all that belongs to an attempt is in its `Conversation`."""
 
+    abilities = ("mcp", "skills")
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         if options := context.variant.agent_options:
@@ -65,11 +68,16 @@ class ModelAgent(Agent):
                 self.client.adopt(Method(api, stream))
 
     def work(self, assignment: Assignment, workspace: Workspace) -> Attempt:
+        with connected(assignment, workspace, self.context.settings.conditions) as servers:
+            attempt = self._converse(assignment, workspace, servers)
+        return attempt.model_copy(update={"adjustments": (*attempt.adjustments, *sorted(servers.adjustments))})
+
+    def _converse(self, assignment: Assignment, workspace: Workspace, servers: McpServers) -> Attempt:
         conversation: Conversation | None = assignment.memory.get(_CONVERSATION)
         if conversation is None:
-            conversation = assignment.memory[_CONVERSATION] = Conversation(self.client, assignment, workspace)
+            conversation = assignment.memory[_CONVERSATION] = Conversation(self.client, assignment, workspace, servers)
         else:
-            conversation.go_on(assignment)
+            conversation.go_on(assignment, servers)
         try:
             return _oneshot(conversation) if assignment.mode == "oneshot" else _multiround(conversation)
         except AttemptError as error:

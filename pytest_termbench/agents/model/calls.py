@@ -1,6 +1,7 @@
 """What a model meant by its tool calls, and calls that went missing on the way."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +11,12 @@ from pytest_termbench.providers.api import ModelReply, ToolCall
 BROKEN_ARGUMENTS = "a tool call's arguments were not a JSON object"
 NO_COMMAND = "a tool call had no `command` string"
 UNKNOWN_TOOL = "a tool call named a tool other than `bash`"
+NOT_OFFERED = "a tool call named a tool that was not offered"
 
 _CALL_MARKUP = re.compile(
     r"<(?:\w+:)?tool_call>(?!`)|<function=|<function_calls>|<invoke name=|\[TOOL_CALLS\]|\[TOOL_REQUEST\]"
     r"|<\|python_tag\|>|<.tool.calls?.(?:section.)?begin.>|to=functions\."
-    r'|\{\s*"name"\s*:\s*"bash"\s*,\s*"(?:arguments|parameters)"'
+    r'|\{\s*"name"\s*:\s*"(?:bash|mcp__\w+)"\s*,\s*"(?:arguments|parameters)"'
 )
 
 
@@ -26,8 +28,10 @@ class BashRequest:
     """Why it cannot be run."""
 
 
-def with_plain_name(call: ToolCall) -> ToolCall:
+def with_plain_name(call: ToolCall, others: Collection[str] = ()) -> ToolCall:
     """Give a call a name that servers take back. Chat templates leave their marks on one, as in `functions.bash`."""
+    if meant := next((word for word in re.findall(r"\w+", call.name.replace("-", "_")) if word in others), None):
+        return replace(call, name=meant)
     is_bash = not call.name or re.search(r"\bbash\b", call.name, re.IGNORECASE)
     return replace(call, name="bash" if is_bash else re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]))
 

@@ -5,11 +5,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pytest_termbench.agents.acting import act
+from pytest_termbench.agents.acting import act, has_acted
+from pytest_termbench.agents.mcp.servers import McpServers
 from pytest_termbench.agents.model import prompts, trace
-from pytest_termbench.agents.model.calls import is_cut_short, read_bash_request, with_plain_name
+from pytest_termbench.agents.model.calls import (
+    BROKEN_ARGUMENTS,
+    NOT_OFFERED,
+    UNKNOWN_TOOL,
+    is_cut_short,
+    read_bash_request,
+    with_plain_name,
+)
 from pytest_termbench.agents.model.context_window import ContextWindow, HistoryEntry, MessageHistory, shorten
 from pytest_termbench.agents.protocol import Assignment
+from pytest_termbench.agents.skills import NONE_FOUND, find_skills, tell_skills
 from pytest_termbench.agents.solution_block import find_block_spans
 from pytest_termbench.providers.api import ModelReply, Question, ToolCall, Turn
 from pytest_termbench.providers.client import LONG_REQUEST_SECONDS, REQUEST_SECONDS, SMALLEST_CAP, ModelClient
@@ -29,12 +38,16 @@ _NO_ANSWER = "(no answer)"
 
 
 class Conversation:
-    def __init__(self, client: ModelClient, assignment: Assignment, workspace: Workspace) -> None:
+    def __init__(self, client: ModelClient, assignment: Assignment, workspace: Workspace, servers: McpServers) -> None:
         self.assignment = assignment
         self._client = client
         self._workspace = workspace
+        self._servers = servers
+        self._has_acted = has_acted(assignment)
         self._long = assignment.time_limit is not None
-        system = prompts.system_prompt(assignment, workspace.workdir, client.variant.system_prompt)
+        skills = find_skills(assignment, workspace)
+        offered = [prompts.mcp_servers(assignment, servers.instructions), tell_skills(skills)]
+        system = prompts.system_prompt(assignment, workspace.workdir, client.variant.system_prompt, offered)
         log = partial(client.coordinator.log, assignment.key) if self._long else None
         self.trace = trace.Trace(assignment.mode, system, assignment.prompt, log)
         self._history = MessageHistory(system, assignment.prompt)
@@ -44,10 +57,12 @@ class Conversation:
         self._calls_left = assignment.max_steps
         self._lowered_cap: int | None = None
         self._ids: set[str] = set()
+        if assignment.skills_dir and not skills:
+            self.trace.add_adjustment(NONE_FOUND)
 
-    def go_on(self, assignment: Assignment) -> None:
+    def go_on(self, assignment: Assignment, servers: McpServers) -> None:
         """Take the user's next message after the model's final reply, with the budgets that come with it."""
-        self.assignment = assignment
+        self.assignment, self._servers = assignment, servers
         self._time_left, self._calls_left = assignment.time_limit, assignment.max_steps
         text = assignment.message if assignment.is_answer else prompts.followup(assignment)
         reply = self.trace.replies[-1]
@@ -82,7 +97,7 @@ class Conversation:
         """Answer every call, in order. Return a reason if the attempt cannot go on."""
         if self._calls_left <= 0:
             return Stop.STEP_LIMIT
-        calls = [self._with_own_id(with_plain_name(call)) for call in reply.calls]
+        calls = [self._with_own_id(with_plain_name(call, self._servers.names)) for call in reply.calls]
         entry = self._remember(Turn(text=reply.text, calls=calls, original=reply.original), reply)
         for call in calls:
             if self._out_of_time:
@@ -109,7 +124,7 @@ class Conversation:
             system=self._history.system,
             prompt=self._history.prompt,
             turns=[entry.to_turn() for entry in self._history.entries],
-            tools=[prompts.BASH_TOOL] if self.assignment.mode == "multiround" else [],
+            tools=[prompts.BASH_TOOL, *self._servers.tools] if self.assignment.mode == "multiround" else [],
             defaults=self.assignment.sampling,
             cap=self._lowered_cap,
             find_verbatim=find_block_spans,
@@ -217,20 +232,44 @@ class Conversation:
         return call
 
     def _answer(self, call: ToolCall) -> tuple[Call, bool]:
+        if call.name in self._servers.names:
+            return self._call_server(call), True
         asked = read_bash_request(call)
         if asked.problem:
-            sent = one_line(call.arguments[:4000], 400)
-            complaint = f"Not run: {asked.problem}. You sent {call.name} these arguments: {sent}"
-            refused = Call(id=call.id, tool=call.name, arguments={"text": call.arguments}, stderr=complaint)
-            self.trace.add_slips(asked.problem)
-            self.trace.add_call(refused)
-            return refused, True
+            has_others = asked.problem == UNKNOWN_TOOL and self._servers.names
+            return self._refuse(call, NOT_OFFERED if has_others else asked.problem), True
         timeout = asked.timeout and min(asked.timeout, self.assignment.max_command_timeout)
         return self._act(call.id, asked.command, timeout or self.assignment.command_timeout)
 
+    def _refuse(self, call: ToolCall, problem: str) -> Call:
+        sent = one_line(call.arguments[:4000], 400)
+        complaint = f"Not run: {problem}. You sent {call.name} these arguments: {sent}"
+        refused = Call(id=call.id, tool=call.name, arguments={"text": call.arguments}, stderr=complaint)
+        self.trace.add_slips(problem)
+        self.trace.add_call(refused)
+        return refused
+
+    def _call_server(self, asked: ToolCall) -> Call:
+        # Servers send no arguments at all for a tool that takes none.
+        arguments = asked.parse_arguments() if asked.arguments.strip() else {}
+        if arguments is None:
+            return self._refuse(asked, BROKEN_ARGUMENTS)
+        self.trace.write_log(f"{asked.name} {asked.arguments}")
+        timeout = self._within_time_left(self.assignment.max_command_timeout)
+        first_act, self._has_acted = not self._has_acted, True
+        with AgentClock(self._workspace) as clock:
+            call = self._servers.call(asked.id, asked.name, arguments, timeout, first_act=first_act)
+        self._spend(timeout if call.timed_out else clock.seconds)
+        call = call.model_copy(update={"seconds": round(clock.seconds, 3)})
+        self.trace.add_call(call)
+        return call
+
+    def _within_time_left(self, timeout: float) -> float:
+        return min(timeout, max(self._time_left or timeout, 0.001))
+
     def _act(self, call_id: str, command: str, timeout: float) -> tuple[Call, bool]:
         self.trace.write_log(f"$ {command}")
-        timeout = min(timeout, max(self._time_left or timeout, 0.001))
+        timeout, self._has_acted = self._within_time_left(timeout), True
         with AgentClock(self._workspace) as clock:
             call, alive = act(self._workspace, call_id, command, timeout)
         # Another package's back end may not time its commands.

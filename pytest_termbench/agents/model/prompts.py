@@ -1,5 +1,7 @@
 """What we say to a model. A change here can change scores."""
 
+from collections.abc import Mapping, Sequence
+
 from pytest_termbench.agents.protocol import Assignment
 from pytest_termbench.providers.api import Tool
 
@@ -58,6 +60,10 @@ _ASK = """
 
 The user answers a question, and your work then goes on. Ask only what you need and cannot find out for yourself."""
 
+_MCP = """\
+The tools whose names begin with `mcp__` come from this task's MCP servers. A call to one counts as a tool call, and \
+is stopped after {timeout:g} seconds. Its result is in `stdout`, or if it failed in `stderr`."""
+
 _EACH_TASK = "for each task that the user gives you"
 
 _NO_VERDICT = "Nobody will answer questions, so check your work first, then say briefly what you did."
@@ -73,10 +79,16 @@ SHORTENED = "[shortened to fit the context window]"
 FORGOTTEN = "[Your earliest steps were removed to fit the context window. Their effects on the machine remain.]"
 
 
-def system_prompt(assignment: Assignment, workdir: str, users: str | None) -> str:
-    """Put the user's own instructions, if any, before ours."""
-    ours = _instructions(assignment, workdir)
+def system_prompt(assignment: Assignment, workdir: str, users: str | None, offered: Sequence[str] = ()) -> str:
+    """Put the user's own instructions, if any, before ours, and after them what the task offers."""
+    ours = "\n\n".join([_instructions(assignment, workdir), *filter(None, offered)])
     return f"{users.rstrip()}\n\n{ours}" if users else ours
+
+
+def mcp_servers(assignment: Assignment, instructions: Mapping[str, str]) -> str:
+    """Tell of the task's servers, if it has any, with what each says of itself."""
+    said = [f"The server {name} says:\n{text}" for name, text in instructions.items()]
+    return "\n\n".join([_MCP.format(timeout=assignment.max_command_timeout), *said]) if assignment.mcp_servers else ""
 
 
 def followup(assignment: Assignment) -> str:

@@ -70,7 +70,7 @@ class Trace:
     def add_call(self, call: Call) -> None:
         step = self._steps[-1]
         self._steps[-1] = step.model_copy(update={"calls": (*step.calls, call)})
-        ending = "not run" if call.command is None else "timed out" if call.timed_out else f"exit {call.exit_code}"
+        ending = "timed out" if call.timed_out else "not run" if call.timeout is None else f"exit {call.exit_code}"
         self.write_log("\n".join(filter(None, [call.stdout.rstrip(), call.stderr.rstrip(), f"[{ending}]"])))
 
     def add_user_message(self, text: str) -> None:

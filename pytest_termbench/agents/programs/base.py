@@ -1,6 +1,6 @@
 """The steps that every agent program shares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,6 +9,9 @@ from threading import Event
 
 from pydantic import JsonValue
 
+from pytest_termbench.agents.mcp.names import server_name
+from pytest_termbench.agents.mcp.processes import end_servers
+from pytest_termbench.agents.mcp.servers import header_secrets
 from pytest_termbench.agents.programs import credentials
 from pytest_termbench.agents.programs.claude_events import ClaudeEvents
 from pytest_termbench.agents.programs.given_files import GivenFiles
@@ -26,10 +29,18 @@ from pytest_termbench.agents.programs.options import ProgramOptions, options_of
 from pytest_termbench.agents.programs.outcome import ProgramOutcome
 from pytest_termbench.agents.programs.prompt import write_prompt
 from pytest_termbench.agents.programs.resuming import ResumingRelay
+from pytest_termbench.agents.programs.task_tools import (
+    SERVERS_NOT_SEEN,
+    TaskTools,
+    copy_skills,
+    find_task_tools,
+    servers_not_seen,
+)
 from pytest_termbench.agents.protocol import Agent, Assignment
 from pytest_termbench.agents.relay.accounting import ProgramClock
 from pytest_termbench.agents.relay.rules import RelayRules
 from pytest_termbench.agents.relay.server import Relay
+from pytest_termbench.agents.skills import tell_skills
 from pytest_termbench.providers.api import PROBE_PROMPT, ModelReply, Question
 from pytest_termbench.providers.client import Method, ModelClient
 from pytest_termbench.providers.endpoint import Endpoint, Family, program_endpoint
@@ -81,6 +92,18 @@ class ProgramAgent(Agent):
     """If it ends before a model has answered, it was not set up right."""
     can_resume: bool = False
     """It can continue its last conversation. Otherwise it is told the story so far."""
+    offers_mcp_tools: bool = True
+    """It names a server's tools to the model. If it has not, it started without that server."""
+    abilities_remedy = ""
+
+    @property
+    def abilities(self) -> tuple[str, ...]:
+        """Say what it can use of a task's. Any program can be told of skills, and read them."""
+        return ("skills",)
+
+    def skills_folder(self, setup: ProgramSetup) -> str | None:
+        """Return where the program looks for skills. With None, the prompt tells of them."""
+        return None
 
     @property
     def shell_tools(self) -> Mapping[str, str | None]:
@@ -231,26 +254,32 @@ class ProgramAgent(Agent):
     ) -> Attempt:
         variant, coordinator, client = self.context.variant, self.context.coordinator, self.client
         seconds = assignment.time_limit or self.context.settings.conditions.scale(_DEFAULT_SECONDS, "agent")
+        tools = find_task_tools(assignment, workspace, self.context.settings.conditions)
         stopwatch = AgentClock(workspace)
         clock = ProgramClock(stopwatch, seconds)
-        rules = self.relay_rules(assignment, resumed=resumed)
+        rules = replace(
+            self.relay_rules(assignment, resumed=resumed), mcp_tools=tools.tool_names, prompt=assignment.message
+        )
         relay = self._relay(assignment, clock, rules)
 
         def must_end() -> bool:
             return clock.expired or bool(time_up and time_up.is_set()) or bool(relay and relay.must_end)
 
         result = error = None
+        headers = header_secrets(assignment.mcp_servers)
         with relay or nullcontext():
-            setup = self._set_up(assignment, workspace, seconds, relay, rules)
+            setup = self._set_up(assignment, workspace, seconds, relay, rules, tools)
             launch = self.launch(setup)
             env = {**launch.env, **credentials.passed_environment(variant, self.endpoint), **setup.model_environment}
-            events, hide = ClaudeEvents(setup.prompt), Secrets.in_environment(env).hide
+            events, hide = ClaudeEvents(setup.prompt), _hider(Secrets.in_environment(env), headers)
             output = ProgramOutput(hide, partial(coordinator.log, assignment.key), events.feed if self.traced else None)
             try:
                 with stopwatch:
                     result = run_program(setup, replace(launch, env=env), output, must_end)
             except AttemptError as raised:
                 error = raised
+            finally:
+                end_servers(workspace, assignment.mcp_servers)
         if isinstance(relay, ResumingRelay) and relay.began_anew:
             raise error or AttemptError(Stop.AGENT_SETUP_FAILED, _NOT_RESUMED)
         try:
@@ -263,9 +292,15 @@ class ProgramAgent(Agent):
             variant, setup, result, ending, output, trace, client, clock, relay, self.needs_model, rules.max_steps
         )
         attempt = outcome.to_attempt((*launch.by_products, *self.options.by_products))
+        if assignment.mcp_servers:  # The model can read the program's settings, which hold the headers.
+            attempt = Attempt.model_validate(headers.hide_in(attempt.model_dump()))
+        unseen, could_see = servers_not_seen(tools, relay.trace if relay else None, events)
+        left_out = unseen if could_see and self.offers_mcp_tools else []
+        unchecked = [SERVERS_NOT_SEEN] if unseen and not left_out else []
+        attempt = attempt.model_copy(update={"adjustments": (*attempt.adjustments, *tools.adjustments, *unchecked)})
         if client and not relay:
             coordinator.spend(attempt.usage)
-        if error := error or outcome.error():
+        if error := error or outcome.error() or _started_without(left_out, variant.agent, output):
             # A new error, as a coordinator may raise the same one for every attempt.
             raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=attempt) from error
         return attempt
@@ -295,14 +330,21 @@ class ProgramAgent(Agent):
         seconds: float,
         relay: Relay | None,
         rules: RelayRules,
+        tools: TaskTools,
     ) -> ProgramSetup:
         if relay and self.endpoint:
             environment = credentials.relayed_environment(self.endpoint, workspace.tunnel(relay.port), relay.token)
         else:
             environment = credentials.direct_environment(self.endpoint, self.api) if self.endpoint else {}
         home, own_home = self._find_homes(assignment, workspace)
-        prompt = write_prompt(assignment, seconds, self.open_tests(workspace), rules.max_steps, resumed=rules.resumed)
-        return ProgramSetup(assignment, workspace, prompt, seconds, home, own_home, environment, rules.resumed)
+        servers = tuple(each for each in assignment.mcp_servers if server_name(each.name) in tools.tool_names)
+        setup = ProgramSetup(assignment, workspace, "", seconds, home, own_home, environment, rules.resumed, servers)
+        folder = self.skills_folder(setup)
+        if folder and tools.skills:
+            copy_skills(setup, tools.skills, folder)
+        skills, tests = "" if folder else tell_skills(tools.skills), self.open_tests(workspace)
+        prompt = write_prompt(assignment, seconds, tests, rules.max_steps, resumed=rules.resumed, skills=skills)
+        return replace(setup, prompt=prompt)
 
     def _find_homes(self, assignment: Assignment, workspace: ProgramWorkspace) -> tuple[str, str]:
         """Return `~` and the folder for the program's own files, which are kept from message to message if they can."""
@@ -322,6 +364,16 @@ class ProgramAgent(Agent):
         if result is None or ending is None:
             return ProgramEnding(Stop.WORKSPACE_DESTROYED)
         return replace(ending, stop=Stop.AGENT_TIMEOUT) if result.timed_out else ending
+
+
+def _started_without(servers: list[str], agent: str, output: ProgramOutput) -> AttemptError | None:
+    said = [line for line in output.tails["stderr"].splitlines() if "mcp" in line.lower()]
+    problem = f"{agent} did not offer the model the tools of the MCP server {', '.join(servers)}, though it answers"
+    return AttemptError(Stop.AGENT_SETUP_FAILED, ": ".join([problem, *said[-1:]])[:1000]) if servers else None
+
+
+def _hider(first: Secrets, second: Secrets) -> Callable[[str], str]:
+    return lambda text: second.hide(first.hide(text))
 
 
 def _answers(client: ModelClient, api: str) -> bool:

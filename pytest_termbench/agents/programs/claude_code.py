@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from pytest_termbench.agents.programs.base import ProgramAgent
 from pytest_termbench.agents.programs.launch import Launch, ProgramSetup
 from pytest_termbench.agents.programs.options import PREFIX, ProgramOptions, host_file, require_linux_program, sha256
+from pytest_termbench.agents.programs.task_tools import write_usual_config
 from pytest_termbench.support.places import cache_folder
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
@@ -51,6 +52,13 @@ class ClaudeCodeAgent(ProgramAgent):
     api = "messages"
     can_resume = True
 
+    @property
+    def abilities(self) -> tuple[str, ...]:
+        return ("mcp", "skills")
+
+    def skills_folder(self, setup: ProgramSetup) -> str | None:
+        return f"{self.environment(setup)['CLAUDE_CONFIG_DIR']}/skills"
+
     def layers(self) -> list[Layer]:
         return [Layer("claude-code", ((CLAUDE, _binary(self.options, self.context.coordinator.say)),), _SCRIPT)]
 
@@ -59,7 +67,7 @@ class ClaudeCodeAgent(ProgramAgent):
 
     def launch(self, setup: ProgramSetup) -> Launch:
         flags = ["--output-format", "stream-json", "--verbose", "--dangerously-skip-permissions", "--model", self.model]
-        flags += [*self.limit_flags, *(["--continue"] if setup.resumed else [])]
+        flags += [*self.limit_flags, *mcp_flags(setup), *(["--continue"] if setup.resumed else [])]
         return Launch(f"exec {shlex.join([CLAUDE, *flags, '-p'])}", self.environment(setup))
 
     @property
@@ -73,6 +81,11 @@ class ClaudeCodeAgent(ProgramAgent):
         homes = {"~": setup.own_home, setup.home: setup.home, AGENT_HOME: AGENT_HOME}
         given = (f"{real}/.claude" for written, real in homes.items() if self.given.has(f"{written}/.claude"))
         return {"HOME": setup.home, **_environment(self.model, next(given, f"{setup.scratch}/claude"))}
+
+
+def mcp_flags(setup: ProgramSetup) -> list[str]:
+    # With `=`, since the option takes every word that follows it.
+    return [f"--mcp-config={write_usual_config(setup)}"] if setup.mcp_servers else []
 
 
 def claude_facts(options: ProgramOptions, say: Callable[[str], None]) -> dict[str, JsonValue]:

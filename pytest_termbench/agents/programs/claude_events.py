@@ -47,6 +47,7 @@ class ClaudeEvents:
     def __init__(self, prompt: str = "") -> None:
         self.version: str | None = None
         self.models: set[str] = set()
+        self.tools: set[str] = set()
         self.results: list[dict[str, Any]] = []
         self.api_fault: Fault | None = None
         """The failed request that the stream ends on."""
@@ -68,6 +69,7 @@ class ClaudeEvents:
                 self._turns += 1
                 self.version = text_at(event, "claude_code_version") or self.version
                 self.models |= set(filter(None, [text_at(event, "model")]))
+                self.tools |= set(map(str, tools)) if isinstance(tools := event.get("tools"), list) else set()
             case {"type": "system", "subtype": "api_retry"}:
                 self.api_fault = _fault(event.get("error_status"), text_at(event, "error"))
             case {"type": "assistant", "message": {"model": "<synthetic>"}}:

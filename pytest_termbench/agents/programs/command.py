@@ -8,6 +8,7 @@ from pydantic import JsonValue
 from pytest_termbench.agents.programs.base import ProgramAgent
 from pytest_termbench.agents.programs.claude_events import ClaudeEvents
 from pytest_termbench.agents.programs.launch import Launch, ProgramEnding, ProgramSetup, run_setup_step
+from pytest_termbench.agents.programs.task_tools import write_usual_config
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.evidence import CommandResult
 from pytest_termbench.values.stop import Stop
@@ -17,6 +18,12 @@ _REMEDY = "is not in the workspace; install it with --bench-agent-setup, or with
 
 class CommandAgent(ProgramAgent):
     needs_model = False
+    offers_mcp_tools = False
+    abilities_remedy = "If the command reads the file $TERMBENCH_MCP_CONFIG, set mcp to true in --bench-agent-options"
+
+    @property
+    def abilities(self) -> tuple[str, ...]:
+        return ("mcp", "skills") if self.options.mcp else ("skills",)
 
     @property
     def other_models(self) -> tuple[str, ...]:
@@ -45,7 +52,8 @@ class CommandAgent(ProgramAgent):
             run_setup_step(
                 setup.workspace, f"type -- {first[1]} >/dev/null 2>&1 || {{ echo '{first[1]} {_REMEDY}'; exit 1; }}"
             )
-        return Launch(self.command, self.describe_task(setup))
+        servers = {"TERMBENCH_MCP_CONFIG": write_usual_config(setup)} if self.options.mcp else {}
+        return Launch(self.command, self.describe_task(setup) | servers)
 
     def describe_task(self, setup: ProgramSetup) -> dict[str, str]:
         """Leave a copy of the prompt in the workspace, and return the variables that every command is given."""

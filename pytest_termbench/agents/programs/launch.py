@@ -9,7 +9,7 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
-from pytest_termbench.agents.protocol import Assignment
+from pytest_termbench.agents.protocol import Assignment, McpServer
 from pytest_termbench.values.errors import AttemptError, TermbenchError, WorkspaceDestroyedError
 from pytest_termbench.values.evidence import CommandResult
 from pytest_termbench.values.stop import Stop
@@ -78,6 +78,8 @@ class ProgramSetup:
     model_environment: Mapping[str, str]
     resumed: bool = False
     """The program is to continue its last conversation, and `prompt` holds only the new message."""
+    mcp_servers: tuple[McpServer, ...] = ()
+    """Those of the assignment's that answer."""
 
     @property
     def scratch(self) -> str:

@@ -53,6 +53,8 @@ class ProgramOptions(Strict):
 
     trace: Literal["claude-code"] | None = None
     """The format of what a `command` agent prints."""
+    mcp: bool = False
+    """A `command` agent takes the MCP servers in the file $TERMBENCH_MCP_CONFIG."""
 
 
 def options_of(variant: Variant) -> ProgramOptions:

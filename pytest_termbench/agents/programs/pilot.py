@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from pytest_termbench.agents.programs.claude_code import ClaudeCodeAgent
+from pytest_termbench.agents.programs.claude_code import ClaudeCodeAgent, mcp_flags
 from pytest_termbench.agents.programs.claude_events import ClaudeEvents
 from pytest_termbench.agents.programs.launch import (
     LONGEST_WAIT,
@@ -93,7 +93,7 @@ class PilotAgent(ClaudeCodeAgent):
             base_url=setup.model_environment["ANTHROPIC_BASE_URL"],
             seconds=setup.seconds + LONGEST_WAIT,  # Our clock, which can pause, ends the attempt.
             gates=self._install_gates(setup),
-            claude_args=self.limit_flags,
+            claude_args=[*self.limit_flags, *mcp_flags(setup)],
         )
         absent = run_setup_step(
             setup.workspace, _BEFORE.format(scratch=scratch, home=home), json.dumps(config, indent=2)

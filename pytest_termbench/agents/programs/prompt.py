@@ -23,10 +23,17 @@ _TEST_FIRST = (
 
 
 def write_prompt(
-    assignment: Assignment, seconds: float, open_tests: str | None, steps: int | None = None, *, resumed: bool = False
+    assignment: Assignment,
+    seconds: float,
+    open_tests: str | None,
+    steps: int | None = None,
+    *,
+    resumed: bool = False,
+    skills: str = "",
 ) -> str:
     """Return the user's message with our notes. A program that has `resumed` is told only what is new."""
     standing = [
+        skills,
         _TEST_FIRST.format(path=open_tests) if open_tests else "",
         _VERDICT.format(alone="" if assignment.may_ask else "; nobody will answer questions")
         if assignment.needs_verdict

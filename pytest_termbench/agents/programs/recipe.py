@@ -7,12 +7,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, Json, JsonValue, model_validator
 
 from pytest_termbench.scoring.schema import Many, Regex, Schema, Script, key_error
 from pytest_termbench.support.validation import Blank
 from pytest_termbench.support.yaml_files import load_model
 from pytest_termbench.values.errors import InputError
+
+MCP_SERVERS = "TERMBENCH_MCP_SERVERS"
 
 _NPM_ARCHITECTURES = {"x86_64": "x64", "aarch64": "arm64"}
 _PINNED = {
@@ -94,6 +96,20 @@ class Recipe(Schema):
     """For a shell tool of an odd shape: its name, and the argument that holds the command. Null is for no shell."""
     submit: Regex | None = None
     """Matches the whole of a command that only hands in the work. Such a call is free."""
+    mcp: dict[Literal["stdio", "sse", "streamable-http"], Json[dict[str, JsonValue]]] = {}
+    """For each transport that the program has, a server's entry in `${TERMBENCH_MCP_SERVERS}`, as JSON."""
+    skills: Annotated[str, AfterValidator(_setting_path)] | None = None
+    """The folder in which the program looks for skills, placed as `settings` are. Without it, the prompt lists them."""
+
+    @model_validator(mode="after")
+    def _passes_servers_on(self) -> Self:
+        for transport, entry in self.mcp.items():
+            needed = "${COMMAND}" if transport == "stdio" else "${URL}"
+            if needed not in json.dumps(entry):
+                raise key_error("mcp", f"the entry for {transport} does not use {needed}")
+        if self.mcp and not any(MCP_SERVERS in text for text in (*self.settings.values(), *self.env.values())):
+            raise key_error("mcp", f"would not reach the program; use ${{{MCP_SERVERS}}} in `settings` or `env`")
+        return self
 
     @model_validator(mode="after")
     def _can_be_installed(self) -> Self:

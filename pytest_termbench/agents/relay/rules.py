@@ -1,6 +1,6 @@
 """What the relay holds a program to, so that it works under the rules of the bare model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -17,6 +17,10 @@ class RelayRules:
     """Globs of the models that the program may ask for. A request for any other goes to the run's."""
     resumed: bool = False
     """The model has answered in this conversation before."""
+    mcp_tools: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names of each MCP server's tools. Whatever they look like, none runs commands or ends the work."""
+    prompt: str = ""
+    """The task's words. A tool that they name has not for that been offered."""
 
     def allows_model(self, model: str) -> bool:
         return any(fnmatchcase(model, glob) for glob in self.other_models)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_termbench.agents.relay.mcp_tools import server_of
 from pytest_termbench.agents.relay.rules import RelayRules
 from pytest_termbench.agents.relay.scripts import inner_calls
 from pytest_termbench.providers.api import Tool
@@ -74,11 +75,13 @@ class Toolbox:
         if tool is None and self.tools and name not in self._rules.shell_tools:
             return Act()
         tool = tool or Tool(name, "", {})
-        if runs_scripts(tool) and name not in self._rules.shell_tools:
+        if runs_scripts(tool) and name not in self._rules.shell_tools and not server_of(name, self._rules.mcp_tools):
             return self._read_script("\n".join(_texts(arguments)))
         return self._read_act(tool, arguments)
 
     def _read_act(self, tool: Tool, arguments: Json) -> Act:
+        if server_of(tool.name, self._rules.mcp_tools):
+            return Act()
         shell, name = self._shell(tool, arguments), " ".join(_words(tool.name))
         commands = _commands_in(arguments, shell.argument) if shell else ()
         named = self._rules.submit and re.fullmatch(self._rules.submit, ("\n".join(commands) or tool.name).strip())
@@ -110,7 +113,7 @@ class Toolbox:
         if tool.name in self._rules.shell_tools:
             argument = self._rules.shell_tools[tool.name]
             return ShellTool(argument) if argument else None
-        return find_shell(tool, arguments)
+        return None if server_of(tool.name, self._rules.mcp_tools) else find_shell(tool, arguments)
 
 
 def runs_scripts(tool: Tool) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
+from pytest_termbench.agents.relay.mcp_tools import servers_offered
 from pytest_termbench.agents.relay.results import Output, read_output
 from pytest_termbench.agents.relay.rules import RelayRules
 from pytest_termbench.agents.relay.tools import Act, Toolbox
@@ -78,6 +79,8 @@ class RelayTrace:
         """The model went on after its last call, so the attempt is over."""
         self.concluded = False
         """The last reply left the program nothing to do."""
+        self.mcp_servers: set[str] = set()
+        """Those whose tools the program has offered the model."""
         self._has_shell = False
         self._rules = rules
         self._lock = threading.Lock()
@@ -126,7 +129,10 @@ class RelayTrace:
         """Take the results that a request brings. If it repeats another, that one's reply was not used."""
         toolbox, answers = Toolbox(request.tools, self._rules), list(_pair(request.history))
         digest, position = _digest(request.messages), _position(request, answers)
+        unseen = self._rules.mcp_tools.keys() - self.mcp_servers
+        offered = servers_offered(request, self._rules.mcp_tools, self._rules.prompt) if unseen else set()
         with self._lock:
+            self.mcp_servers = self.mcp_servers | offered
             same = self._replies_by_request[digest]
             loops = len(same) > _MOST_RETRIES
             for reply in same[-1:] if len(same) != _MOST_RETRIES + 1 else same:

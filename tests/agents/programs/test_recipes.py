@@ -17,7 +17,9 @@ from pytest_termbench.values.errors import AttemptError, InputError
 from tests.support.programs import agent_for, assignment, equipped, output
 from tests.support.project import Project, model
 
-(DOCUMENTED,) = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/recipes.md").read_text(), re.DOTALL)
+DOCUMENTED, WITH_MCP = re.findall(
+    r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/recipes.md").read_text(), re.DOTALL
+)
 LEAST = "version: 1.10\napi: chat\ncommand: run\n"
 ASK = """\
 curl -s "$OPENAI_BASE_URL/chat/completions" -H "authorization: Bearer $OPENAI_API_KEY" \\
@@ -75,7 +77,7 @@ def test_the_schema_takes_ours_and_the_manuals_and_refuses_a_wrong_key(capsys):
     assert main(["schema", "recipe"]) == 0
     validator = jsonschema.Draft202012Validator(json.loads(capsys.readouterr().out))
 
-    for text in (DOCUMENTED, *(path.read_text() for path in RECIPES.values())):
+    for text in (DOCUMENTED, LEAST.replace("1.10", "a") + WITH_MCP, *(path.read_text() for path in RECIPES.values())):
         validator.validate(yaml.safe_load(text))
     assert not validator.is_valid(yaml.safe_load(LEAST + "comand: x"))
 

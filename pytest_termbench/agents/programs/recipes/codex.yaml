@@ -9,6 +9,11 @@ command: exec codex exec --skip-git-repo-check --profile termbench -
 resume: exec codex exec --skip-git-repo-check --profile termbench resume --last -
 env:
   CODEX_HOME: ${TERMBENCH_HOME}/.codex
+skills: ~/.codex/skills
+# It has no SSE. With `required`, it waits for a server, and does not start without it.
+mcp:
+  stdio: '{"command": "${COMMAND}", "required": true, "startup_timeout_sec": 60}'
+  streamable-http: '{"url": "${URL}", "http_headers": "${HEADERS}", "required": true, "startup_timeout_sec": 60}'
 settings:
   ~/.codex/termbench.config.toml: |
     model = "${TERMBENCH_MODEL}"
@@ -21,6 +26,7 @@ settings:
     analytics.enabled = false
     feedback.enabled = false
     features = {apps = false, plugins = false, image_generation = false}
+    mcp_servers = ${TERMBENCH_MCP_SERVERS}
 
     [model_providers.termbench]
     name = "termbench"

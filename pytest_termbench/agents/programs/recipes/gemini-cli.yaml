@@ -9,6 +9,11 @@ env:
   GEMINI_CLI_HOME: ${TERMBENCH_HOME}
   GEMINI_CLI_TRUST_WORKSPACE: "true"
   GEMINI_CLI_NO_RELAUNCH: "true"
+skills: ~/.gemini/skills
+mcp:
+  stdio: '{"command": "${COMMAND}"}'
+  sse: '{"type": "sse", "url": "${URL}", "headers": "${HEADERS}"}'
+  streamable-http: '{"type": "http", "url": "${URL}", "headers": "${HEADERS}"}'
 settings:
   # The provider runs both of the excluded tools.
   ~/.gemini/settings.json: |
@@ -19,5 +24,6 @@ settings:
       "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
       "advanced": {"ignoreLocalEnv": true},
       "tools": {"exclude": ["google_web_search", "web_fetch"], "shell": {"enableInteractiveShell": false}},
+      "mcpServers": ${TERMBENCH_MCP_SERVERS},
       "model": {"requestTimeoutMs": 3600000}
     }

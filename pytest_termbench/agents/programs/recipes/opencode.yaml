@@ -18,6 +18,11 @@ env:
   XDG_DATA_HOME: ${TERMBENCH_HOME}/.local/share
   XDG_STATE_HOME: ${TERMBENCH_HOME}/.local/state
 by_products: .git/opencode
+skills: ~/.config/opencode/skills
+mcp:
+  stdio: '{"type": "local", "command": ["${COMMAND}"]}'
+  sse: &remote '{"type": "remote", "url": "${URL}", "headers": "${HEADERS}", "oauth": false}'
+  streamable-http: *remote
 settings:
   # With these two, it does not ask npm for the library that plugins use.
   ~/.config/opencode/node_modules/.keep: ""
@@ -34,6 +39,7 @@ settings:
           "models": {"${TERMBENCH_MODEL}": {}}
         }
       },
+      "mcp": ${TERMBENCH_MCP_SERVERS},
       "permission": {"*": "allow", "websearch": "deny"},
       "share": "disabled",
       "snapshot": false

@@ -1,0 +1,1 @@
+"""The MCP servers that a task offers. Only `client` and `transports` import the `mcp` package."""
