@@ -7,9 +7,9 @@ from pytest_termbench.workspace.protocol import Workspace
 
 
 def has_acted(assignment: Assignment) -> bool:
-    """Say whether the agent may have done anything in the workspace, on an earlier message."""
+    """Say whether the agent may have done anything in the workspace, on an earlier message or step."""
     acted = any(each.attempt.calls or each.attempt.style == "untraced" for each in assignment.earlier)
-    return acted or bool(assignment.memory.get("acted"))
+    return acted or assignment.earlier_tasks > 0
 
 
 def act(workspace: Workspace, call_id: str, command: str, timeout: float) -> tuple[Call, bool]:
