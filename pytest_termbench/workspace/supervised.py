@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_termbench.values.errors import AttemptError, WorkspaceDestroyedError
 from pytest_termbench.values.evidence import CommandResult
@@ -18,7 +18,6 @@ from pytest_termbench.values.uptime import Uptime, UptimeProbe
 from pytest_termbench.workspace import transfer
 from pytest_termbench.workspace.blame import ENDING_SIGNALS, KILLED, SETTLING_SECONDS, Loss
 from pytest_termbench.workspace.channel import Channel, Replies, SupervisorClient, malformed
-from pytest_termbench.workspace.network.gateway import Gateway
 from pytest_termbench.workspace.process import Process, Stamp
 from pytest_termbench.workspace.protocol import OnOutput
 from pytest_termbench.workspace.services import Service
@@ -28,6 +27,9 @@ from pytest_termbench.workspace.supervisor.memory import HOST_RAN_OUT
 from pytest_termbench.workspace.supervisor.wire import TOOLS
 from pytest_termbench.workspace.tunnel import Tunnels
 from pytest_termbench.workspace.watching import Watching
+
+if TYPE_CHECKING:
+    from pytest_termbench.workspace.network.gateway import Gateway
 
 RUNTIME = "/.termbench"
 """Where a back end mounts the folder that holds the `supervisor` package."""
@@ -109,7 +111,7 @@ class SupervisedWorkspace:
         *,
         confined: bool = False,
         host_has_killed: Callable[[], bool] = lambda: False,
-        gateway: Gateway | None = None,
+        gateway: "Gateway | None" = None,
     ) -> None:
         self._gateway = gateway
         self.workdir = working_directory(spec, image)

@@ -148,6 +148,7 @@ def test_what_was_blocked_is_bounded_and_plain_text():
     checkpoint.answer(question(b"x.a", b"test"))
     checkpoint.answer(question(b"\x1b[2J\n<b>", b"a", b"test"))
     checkpoint.answer(question(b"7", b"113", b"0", b"203", b"in-addr", b"arpa", kind=12))
+    checkpoint.answer(question(b"_http", b"_tcp", b"mirror", b"test", kind=33))
     for number in [0, *range(MAX_BLOCKED + 3)]:
         checkpoint.answer(question(b"%d" % number, b"test"))
     lines = checkpoint.take_blocked()

@@ -16,6 +16,7 @@ FOUND, TRY_AGAIN, NO_SUCH_NAME = 0, 2, 3
 _HEADER = struct.Struct(">6H")
 _RECORD = struct.Struct(">HHHIH4s")
 _IPV4_ON_THE_INTERNET = b"\0\1\0\1"
+_SERVICE_RECORD = b"\0\x21\0\1"
 _IS_ANSWER, _KIND_OF_QUERY, _RECURSION_WANTED, _RECURSION_OFFERED = 0x8000, 0x7800, 0x0100, 0x0080
 _NAME_OF_THE_QUESTION = 0xC000 | _HEADER.size
 _LONGEST_LABEL, _LONGEST_NAME = 63, 255
@@ -47,8 +48,9 @@ class Question:
 
     @property
     def is_for_a_host(self) -> bool:
-        """False for the root, and for the reverse lookups that many programs make in passing."""
-        return bool(self.name) and not self.name.endswith((".in-addr.arpa", ".ip6.arpa"))
+        """False for the root, and for what programs ask in passing: the name of an address, or where a service is."""
+        in_passing = self.name.endswith((".in-addr.arpa", ".ip6.arpa")) or self._message.endswith(_SERVICE_RECORD)
+        return bool(self.name) and not in_passing
 
     def answer(self, code: int, address: IPv4Address | None = None) -> bytes:
         """Write the answer, which is not to be cached. Only a question for an IPv4 address gets a record."""
