@@ -171,7 +171,7 @@ def test_a_policy_holds_for_main_and_for_a_sidecar_from_its_first_instant(compos
         "main": {"networks": ["default", "inner"], "extra_hosts": ["mine:127.0.0.1"], "hostname": "box"},
         "early": WEB | {"command": ["sh", "-c", f"{fetch} > /srv/page; {' '.join(SERVER)}"]},
         "hidden": WEB | {"networks": ["inner"]},
-        "beside": IDLE | {"network_mode": "service:main"},
+        "beside": IDLE | {"network_mode": "service:main", "volumes_from": ["main:rw"]},
         "twice": IDLE | {"scale": 2},
     }
     policy = NetworkPolicy("allowlist", ("one.test",))
@@ -181,6 +181,8 @@ def test_a_policy_holds_for_main_and_for_a_sidecar_from_its_first_instant(compos
     with closing(compose.start(spec)) as workspace:
         assert said(workspace, f"curl -s early:8000/page; {fetch}; hostname") == "hellohellobox"
         assert said(workspace, "curl -sf hidden:8000 >/dev/null && getent hosts mine").startswith("127.0.0.1")
+
+        assert workspace.run_in("beside", "test -d /.termbench && ! test -w /.termbench", timeout=60).exit_code == 0
 
         def reached():
             names = ("early", "hidden", "beside", "twice-2")

@@ -1,12 +1,14 @@
 """Tasks with a Compose file."""
 
+import json
+
 import pytest
 
 from pytest_termbench.formats.terminal_bench.compose import compose_needs, compose_problems
 from pytest_termbench.values.settings import Conditions, Settings
 from pytest_termbench.workspace.spec import Dockerfile, NamedImage
-from tests.support.compose import compose_spec
-from tests.support.tasks import IMAGE
+from tests.support.compose import SERVES, compose_spec
+from tests.support.tasks import IMAGE, attempt, verifier, write_task
 
 CLIENT = {
     "build": {"dockerfile": "Dockerfile"},
@@ -70,3 +72,37 @@ def test_what_can_be_told_without_compose(tmp_path, text, problems, needs):
     (file := tmp_path / "docker-compose.yaml").write_text(text)
     assert all(part in found for part, found in zip(problems, compose_problems(file), strict=True))
     assert compose_needs(file) == needs
+
+
+NOTES = """
+import http.server, pathlib
+
+class Notes(http.server.SimpleHTTPRequestHandler):
+    def do_PUT(self):
+        pathlib.Path("/srv/note").write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(200)
+        self.end_headers()
+
+http.server.HTTPServer(("", 8000), Notes).serve_forever()
+"""
+SIDECAR = {"image": IMAGE, "command": "python3 /notes.py", "working_dir": "/srv", "volumes": ["./notes.py:/notes.py"]}
+WRITES_NOTE = "#!/bin/bash\ncurl -X PUT -d 42 notes:8000\n"
+HAS_NOTE = '[ "$(curl -s notes:8000/note)" = 42 ]'
+
+
+@pytest.mark.heavy
+def test_a_task_with_a_sidecar_rewards_work_that_is_done_there(compose, tmp_path):
+    services = {
+        "main": {"depends_on": {"notes": {"condition": "service_healthy"}}},
+        "notes": SIDECAR | {"healthcheck": SERVES},
+    }
+    files = {
+        "environment/docker-compose.yaml": json.dumps({"services": services}),
+        "environment/notes.py": NOTES,
+        "solution/solve.sh": WRITES_NOTE,
+        "tests/test.sh": verifier(HAS_NOTE),
+    }
+    folder = write_task(tmp_path, files=files)
+    solved, idle = attempt(folder, compose), attempt(folder, compose, "true")
+    assert (solved.score.raw_reward, idle.score.raw_reward) == (1, 0), (solved, idle)
+    assert "PUT / HTTP" in "".join(solved.evidence.logs.values())

@@ -38,7 +38,7 @@ class Mounts:
         self._copied: dict[str, list[_Bind]] = {name: [] for name in model["services"]}
         self._others: dict[str, list[dict[str, Any]]] = {name: [] for name in model["services"]}
         for name, service in model["services"].items():
-            for mount in [*service.get("volumes", ()), *_files_of_secrets(service, model)]:
+            for mount in [*service.get("volumes", ()), *_files_of_secrets(service, model, compose)]:
                 if mount["type"] != "bind":
                     self._others[name].append(mount)
                 elif source := own_source(mount["source"], compose):
@@ -122,10 +122,12 @@ def secret_target(kind: str, use: Mapping[str, Any]) -> str:
     return posixpath.join("/run/secrets" if kind == "secrets" else "/", use.get("target") or use["source"])
 
 
-def _files_of_secrets(service: Mapping[str, Any], model: Model) -> Iterator[dict[str, Any]]:
+def _files_of_secrets(service: Mapping[str, Any], model: Model, compose: Compose) -> Iterator[dict[str, Any]]:
     for kind in ("secrets", "configs"):
         for use in service.get(kind, ()):
             if file := model[kind][use["source"]].get("file"):
+                if (own := own_source(file, compose)) and not own.exists():
+                    raise AttemptError(Stop.SETUP_FAILED, f"{compose.file}: {kind}.{use['source']}: there is no {file}")
                 yield {"type": "bind", "source": file, "target": secret_target(kind, use), "read_only": True}
 
 

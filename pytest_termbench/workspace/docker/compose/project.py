@@ -29,6 +29,8 @@ from pytest_termbench.workspace.spec import Compose, Limits, NetworkPolicy, Work
 from pytest_termbench.workspace.supervised import HOSTNAME, Image
 
 _POLL_SECONDS = 0.2
+_HEAD_START = 3.0
+"""For sidecars with no health check. Tasks count on the seconds that other harnesses take to begin."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,27 @@ class Project:
         self._runner: ComposeProgram | None = None
         self._workspace: ComposeWorkspace | None = None
         self._closed = threading.Event()
+        self._starting = threading.Lock()
         self._deadline = 0.0
 
     def start(self) -> ComposeWorkspace:
         """Return the workspace once every service is ready. The caller closes the project, also if this fails."""
+        with self._starting:
+            return self._start()
+
+    def close(self) -> None:
+        if self._closed.is_set():
+            return
+        self._closed.set()
+        with self._starting:  # Or another thread could make more after the removal.
+            if self._runner:
+                self._runner.cancel()
+            for part in (self._workspace, self._gateway):
+                if part:
+                    part.close()
+            remove_labelled(self._engine, PROJECT_LABEL, self._name)
+
+    def _start(self) -> ComposeWorkspace:
         spec, compose, image = self._plan.spec, self._plan.compose, self._plan.images[self._main]
         if self._plan.sealed and (spec.network_policy or spec.network):
             self._gateway = self._containers.gateway(spec.network_policy or NetworkPolicy("public"))
@@ -72,7 +91,7 @@ class Project:
         )
         self._make_networks(wiring)
         self._deadline = time.monotonic() + compose.timeout
-        image_command = self._engine.api.inspect_image(image.identity)["Config"].get("Cmd") or ()
+        image_command = self._engine.inspect_image(image.identity)["Config"].get("Cmd") or ()
         main = MainService(self._plan.model["services"][self._main], spec, image, image_command)
         model = self._final_model(wiring, main)
         up = self._up(model)
@@ -81,25 +100,21 @@ class Project:
         self._workspace = workspace = self._attach(main, model["services"][self._main].get("mem_limit"))
         with without_the_agent("the task's container ended as it started", Stop.SETUP_FAILED):
             try:
-                self._wait(up, lambda over: over and not any(self._sidecars.awaited(with_main=compose.awaits_service)))
-            finally:
-                if not self._closed.is_set():
-                    main.check_command(workspace, self._main)
+                self._await_services(up, wiring)
+            except AttemptError:
+                main.check_command(workspace, self._main)  # It would be the cause.
+                raise
+            main.check_command(workspace, self._main)
+        return workspace
+
+    def _await_services(self, up: Future[None], wiring: Wiring) -> None:
+        self._wait(up, lambda over: over)
         for container in (each for name in wiring.connected_later for each in self._sidecars.running(name)):
             assert self._gateway
             self._containers.connect(self._gateway, f"container:{container}", labels=self._labels | {LABEL: "helper"})
-        return workspace
-
-    def close(self) -> None:
-        if self._closed.is_set():
-            return
-        self._closed.set()
-        if self._runner:
-            self._runner.cancel()
-        for part in (self._workspace, self._gateway):
-            if part:
-                part.close()
-        remove_labelled(self._engine, PROJECT_LABEL, self._name)
+        if self._sidecars.any_unchecked():
+            self._closed.wait(_HEAD_START)
+        self._wait(up, lambda _: not any(self._sidecars.awaited(with_main=self._plan.compose.awaits_service)))
 
     def _make_networks(self, wiring: Wiring) -> None:
         deadline = time.monotonic() + self._plan.compose.timeout

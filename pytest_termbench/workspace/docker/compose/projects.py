@@ -25,6 +25,7 @@ class Projects:
         self._containers, self._engine = containers, containers.engine
         self._once: Memo[Any] = Memo()
         self._lock = threading.Lock()
+        self._probing = threading.Lock()
         self._open: set[Project] = set()
         self._owner: removal.Owner | None = None
 
@@ -47,7 +48,8 @@ class Projects:
         for project in projects:
             project.close()
         if owner:
-            owner.close()
+            with self._probing:
+                owner.close()
 
     def _start(self, spec: WorkspaceSpec, compose: Compose) -> Workspace:
         program = self._once.get("program", find_compose)
@@ -94,11 +96,13 @@ class Projects:
 
     def _keeps_bridges_apart(self) -> bool:
         name = f"termbench-{uuid.uuid4().hex[:16]}"
-        labels = {removal.OWNER_LABEL: self._own().name, removal.PROJECT_LABEL: name}
-        try:
-            return networks.keeps_bridges_apart(self._engine, self._containers.images.debian(), name, labels)
-        finally:
-            removal.remove_labelled(self._engine, removal.PROJECT_LABEL, name)
+        image = self._containers.images.debian()
+        with self._probing:
+            labels = {removal.OWNER_LABEL: self._own().name, removal.PROJECT_LABEL: name}
+            try:
+                return networks.keeps_bridges_apart(self._engine, image, name, labels)
+            finally:
+                removal.remove_labelled(self._engine, removal.PROJECT_LABEL, name)
 
 
 def _reserve_gpus(service: dict[str, Any], count: int) -> None:

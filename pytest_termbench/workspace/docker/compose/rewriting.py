@@ -20,6 +20,8 @@ def service_settings(service: Mapping[str, Any], model: Model, limits: Limits, e
     settings |= {
         # Compose would look for a missing value in its own environment.
         "environment": _given(service.get("environment")),
+        # One that is not required may be in a profile that is off.
+        "depends_on": {name: how for name, how in service.get("depends_on", {}).items() if name in model["services"]},
         "pull_policy": "never",
         "logging": _LOG,
         "restart": _restart(service),

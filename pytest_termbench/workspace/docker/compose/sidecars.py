@@ -48,6 +48,10 @@ class Sidecars:
     def running(self, service: str) -> list[str]:
         return [each for each, its in self._services.items() if its == service and self._state(each)["Running"]]
 
+    def any_unchecked(self) -> bool:
+        """Say whether a sidecar is running that has no health check."""
+        return any(state["Running"] and not _health(state) for _, state in self._states(with_main=False))
+
     def failures(self, *, with_main: bool) -> Iterator[str]:
         """Yield, with its log, each service that has ended badly or is unhealthy."""
         for name, state in self._states(with_main=with_main):

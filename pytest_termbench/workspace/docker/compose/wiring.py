@@ -74,7 +74,7 @@ class Wiring:
         leads_out = not all(self._networks[each].get("internal") for each in endpoints)
         if not (self._gateway and leads_out) or any(is_foreign(self._networks[each]) for each in endpoints):
             return (_NO_NAME_SERVER if self._sealed or not leads_out else {}) | result | {"networks": endpoints}
-        if replicas(service) != 1 or len(endpoints) > 1:
+        if replicas(service) != 1:
             self.connected_later.append(name)
             return gateways.gateway_options() | result | {"networks": endpoints}
         # The helper owns the namespace, so that the service has its way out from its first instant.
@@ -100,13 +100,16 @@ class Wiring:
         (first, endpoint), *others = ((self.network_name(name), each) for name, each in endpoints.items())
         if "extra_hosts" in options:
             options["extra_hosts"] = [re.sub("[=:]", ":", entry, count=1) for entry in options["extra_hosts"]]
-        helper = self._containers.connect(
+
+        def join_others(helper: str) -> None:
+            for network, settings in others:
+                api.connect_container_to_network(helper, network, **settings)
+
+        return self._containers.connect(
             gateway,
             first,
+            before_routes=join_others,
             networking_config={first: api.create_endpoint_config(**endpoint)},
             labels={**self._labels, LABEL: "helper"},
             **options,
         )
-        for network, endpoint in others:
-            api.connect_container_to_network(helper, network, **endpoint)
-        return helper
