@@ -114,24 +114,12 @@ class Builds:
         return failure
 
     def _without_buildkit(self, why: str, context: BuildContext, spec: Dockerfile, tag: str) -> Failure | None:
-        def advice(feature: dockerfiles.Feature) -> str:
-            return f"{feature} needs BuildKit, which cannot be used here: {why}"
-
-        features = dockerfiles.features(context.dockerfile)
         # Refused first, as a recent classic builder passes over some of these and makes a wrong image.
-        # Podman's builder has many of the flags, and an image is the same without --link.
-        for feature in features:
-            if feature.flag is None:
-                lacking = bool(self._tried(self._classic, feature.trial))
-            else:
-                lacking = not self._engine.is_podman and feature.flag != "link"
-            if lacking:
-                return Failure(advice(feature))
-        if failure := self._classic.build(context, spec, tag):
-            for feature in features:
-                if feature.flag and self._tried(self._classic, feature.trial):
-                    return replace(failure, advice=advice(feature))
-        return failure
+        # Docker's has none of the other flags and will get none. Podman's has many, and names those that it lacks.
+        for feature in dockerfiles.features(context.dockerfile):
+            if self._tried(self._classic, feature.trial) if feature.trial_uses_it else not self._engine.is_podman:
+                return Failure(f"{feature} needs BuildKit, which cannot be used here: {why}")
+        return self._classic.build(context, spec, tag)
 
     def _tried(self, builder: Builder, dockerfile: str) -> Failure | None:
         return self._trials.get((builder is self._classic, dockerfile), lambda: builder.try_out(dockerfile))

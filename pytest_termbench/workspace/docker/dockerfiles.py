@@ -27,7 +27,8 @@ class Feature(NamedTuple):
     line: int
     trial: str
     """A Dockerfile that needs no image, and whose stage `trial` builds only where the feature is known."""
-    flag: str | None = None
+    trial_uses_it: bool
+    """Otherwise the trial only has it parsed, which says nothing of a builder that passes over it."""
 
     def __str__(self) -> str:
         return f"{self.name} (line {self.line})"
@@ -69,13 +70,18 @@ def features(text: str) -> list[Feature]:
     found: dict[str, Feature] = {}
     for line, keyword, rest, has_heredoc in instructions(text):
         if has_heredoc:
-            found.setdefault("<<", Feature("a here-document", line, _HEREDOC_TRIAL))
+            found.setdefault("<<", Feature("a here-document", line, _HEREDOC_TRIAL, trial_uses_it=True))
         for flag in itertools.takewhile(lambda word: word.startswith("--"), rest.split()):
             name = f"{keyword} {flag.partition('=')[0]}"
             if keyword in ("RUN", "COPY", "ADD") and name not in _CLASSIC_FLAGS:
+                used = name.endswith("--link")
                 # A later stage is parsed, but not built.
-                trial = f"FROM scratch AS trial\nCOPY Dockerfile /\nFROM scratch\n{keyword} {flag} a b\n"
-                found.setdefault(name, Feature(f"`{name}`", line, trial, name.partition("--")[2]))
+                step = (
+                    f"{keyword} --link Dockerfile /"
+                    if used
+                    else f"COPY Dockerfile /\nFROM scratch\n{keyword} {flag} a b"
+                )
+                found.setdefault(name, Feature(f"`{name}`", line, f"FROM scratch AS trial\n{step}\n", used))
     return list(found.values())
 
 
