@@ -23,6 +23,7 @@ from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.workspace.protocol import Workspace
 
+_CANNOT_START = (126, 127)
 _TESTS_RAN = re.compile(
     r"\d (?:passed|failed|errors?)\b.{0,200} in [\d.]+ ?s|^Ran \d+ tests? in|test session starts", re.M
 )
@@ -100,7 +101,11 @@ def workspace_of(starting: AbstractContextManager[Container]) -> Iterator[Worksp
 
 def setup_failure_in(planned: PlannedStep, run: VerifierRun) -> SetupFailure | None:
     told = "\n".join(run.accounts())
-    return find_setup_failure(told, planned.rules.instruction, left_reward=run.reward.value is not None)
+    found = find_setup_failure(told, planned.rules.instruction, left_reward=run.reward.value is not None)
+    if found is None and run.reward.value is None and run.result.exit_code in _CANNOT_START:
+        said = (run.output or run.result.output).strip().rpartition("\n")[2][:300]
+        return SetupFailure(said or f"it exited with {run.result.exit_code}", stopped_the_tests=False)
+    return found
 
 
 def confirm_setup_failure(planned: PlannedStep) -> SetupFailure | None:

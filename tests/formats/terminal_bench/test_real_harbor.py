@@ -108,7 +108,7 @@ def write_features(parent):
 ENTRYPOINT ["sh", "-c", "(sleep 4; echo 42 > /ready) & exec \\"$@\\"", "-"]"""
     write_task(parent, files={"environment/Dockerfile": slow, "solution/solve.sh": "cp /ready answer"}, name="health")
     sidecar = f"""services:
-  main: {{depends_on: {{web: {{condition: service_healthy}}}}}}
+  main: {{working_dir: /app, depends_on: {{web: {{condition: service_healthy}}}}}}
   web:
     image: {IMAGE}
     command: sh -c 'cd /tmp; echo 42 > answer; python3 -m http.server 8000'
@@ -120,12 +120,13 @@ networks: {{default: {{internal: true}}}}
     server = "mcp_servers = [{name = 'tools', transport = 'stdio', command = 'true'}]\nskills_dir = '/app'"
     write_task(parent, environment=server, name="offers-tools")
 
+    # Harbor needs its guard for `no-network`, and does not make the working directory.
     for toml in parent.glob("dataset/*/task.toml"):
         toml.write_text(toml.read_text().replace('network_mode = "no-network"', ""))
         (environment := toml.with_name("environment")).mkdir(exist_ok=True)
         if not (environment / "docker-compose.yaml").exists():
             (environment / "docker-compose.yaml").write_text(
-                "services: {main: {network_mode: none, stop_grace_period: 0s}}"
+                "services: {main: {network_mode: none, working_dir: /app, stop_grace_period: 0s}}"
             )
     return parent / "dataset"
 

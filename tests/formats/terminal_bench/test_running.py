@@ -170,3 +170,11 @@ def test_a_default_that_hides_a_host_variable_is_noted(tmp_path, docker, monkeyp
     assert outcome.evidence.attempt.adjustments == (
         "the task got its default for JUDGE_KEY, as --bench-allow-env does not name it",
     )
+
+
+@heavy
+def test_a_verifier_that_cannot_start_is_an_error_unless_the_agent_broke_it(tmp_path, docker):
+    with pytest.raises(AttemptError, match=r"test\.sh.*(interpreter|not found)"):
+        attempt(write_task(tmp_path / "a", files={"tests/test.sh": "#!/no/such/shell\n"}), docker)
+    folder = write_task(tmp_path / "b", files={"tests/test.sh": f"#!/bin/dash\n{verifier()}"})
+    assert attempt(folder, docker, "rm /bin/dash").score.status == "fail"
