@@ -45,7 +45,10 @@ def answer(message, headers):
     params = message.get("params") or {}
     if "id" not in message:
         return None
-    if message["method"] == "initialize":
+    newest = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} if "newest" in sys.argv else {}
+    if newest and message["method"] == "server/discover":
+        reply = {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}
+    elif message["method"] == "initialize" and not newest:
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "stand-in", "version": "1"}}
         reply = {"result": {"protocolVersion": "2025-06-18", "instructions": "Ask politely.", **about}}
     elif message["method"] == "tools/list":
@@ -59,6 +62,7 @@ def answer(message, headers):
         reply = {"result": text(SECRET if params["name"] == "get_secret" else "noted")}
     else:
         reply = {"error": {"code": -32601, "message": "no such method"}}
+    reply.get("result", {}).update(newest)
     return json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply})
 
 

@@ -3,8 +3,11 @@
 import json
 import re
 import socket
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +71,19 @@ def test_every_api_carries_the_tools(workspace, api):
     ]
     assert "Does run-bash." in json.dumps(run.requests[0].body)
     assert SECRET in json.dumps(run.requests[1].body)
+
+
+def test_a_server_that_has_only_the_newest_handshake_is_served(workspace):
+    furnish(workspace, ":")
+    server = McpServer("a", "stdio", command="python3", args=("/tmp/server.py", "stdio", "newest"))
+    run = drive([call("mcp__a__get_secret", {}), solution()], workspace=workspace, agent=PATIENT, mcp_servers=(server,))
+    assert (run.error, run.results[0]["stdout"]) == (None, SECRET)
+
+
+def test_the_client_is_not_imported_for_a_task_without_servers():
+    script = "import sys; from tests.support.model_agent import *; drive(['Done.']); print('mcp' in sys.modules)"
+    root = Path(__file__).parents[3]
+    assert subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True).stdout == b"False\n"
 
 
 def test_calls_are_steps_and_a_tool_is_not_taken_for_bash(workspace):
