@@ -17,6 +17,7 @@ from pytest_termbench.values.settings import Settings
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import ROOT, Entry, Tree
 from pytest_termbench.workspace.docker.compose import removal
+from pytest_termbench.workspace.docker.engine import LABEL
 from pytest_termbench.workspace.sidecars import SidecarHost
 from pytest_termbench.workspace.spec import Layer, NetworkPolicy
 from tests.support.compose import IDLE, SERVER, SERVES, compose_spec
@@ -209,7 +210,7 @@ def test_attempts_with_a_fixed_subnet_take_turns(compose, tmp_path):
             compose.start(compose_spec(tmp_path / "brief", model, timeout=1))
         first.close()
         with closing(second.result()) as workspace:
-            assert said(workspace, "hostname -I") == f"{subnet}.7"
+            assert f"{subnet}.7" in said(workspace, "hostname -I").split()
 
 
 SICK = {"test": "echo no answer; false", "interval": "100ms", "retries": 2}
@@ -281,18 +282,19 @@ finally:
 
 @pytest.mark.parametrize("ending", ["Ctrl-C", "kill -9", "kill -9 of the remover too"])
 def test_nothing_is_left_when_a_run_ends_in_the_middle_of_a_start(compose, tmp_path, ending):
-    command = [sys.executable, "-c", OWNER, tmp_path]
+    command, engine = [sys.executable, "-c", OWNER, tmp_path], compose.containers.engine
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as run:
         owner, remover = run.stdout.readline().split()
         label = f"{removal.OWNER_LABEL}={owner}"
-        eventually(lambda: any(each.get("State") == "running" for each in labelled(compose, label)))
-        removal.remove_abandoned(compose.containers.engine)
-        assert len(labelled(compose, label)) == 5
+        eventually(lambda: engine.api.containers(filters={"label": [label, f"{LABEL}=sidecar"]}))
+        before = len(labelled(compose, label))
+        removal.remove_abandoned(engine)
+        assert len(labelled(compose, label)) == before >= 5
         if "remover" in ending:
             os.kill(int(remover), signal.SIGKILL)
         run.send_signal(signal.SIGINT if ending == "Ctrl-C" else signal.SIGKILL)
     if "remover" in ending:
-        removal.remove_abandoned(compose.containers.engine)
+        removal.remove_abandoned(engine)
     if ending == "kill -9":
         eventually(lambda: not labelled(compose, label))
     assert not labelled(compose, label)

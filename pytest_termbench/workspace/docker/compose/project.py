@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from docker.utils import version_lt
+
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.blame import without_the_agent
@@ -79,8 +81,8 @@ class Project:
 
     def _start(self) -> ComposeWorkspace:
         spec, compose, image = self._plan.spec, self._plan.compose, self._plan.images[self._main]
-        if self._plan.sealed and (spec.network_policy or spec.network):
-            self._gateway = self._containers.gateway(spec.network_policy or NetworkPolicy("public"))
+        if self._plan.sealed and (policy := spec.network_policy or self._standing_policy()):
+            self._gateway = self._containers.gateway(policy)
         wiring = Wiring(
             self._containers,
             self._plan.model,
@@ -106,6 +108,14 @@ class Project:
                 raise
             main.check_command(workspace, self._main)
         return workspace
+
+    def _standing_policy(self) -> NetworkPolicy | None:
+        """Return the policy of a sealed project that has none, if it needs a gateway all the same."""
+        if self._plan.spec.network:
+            return NetworkPolicy("public")
+        # An old Docker gives no answer to a lookup that it cannot pass on, so each would cost the agent 10 s or more.
+        is_old = not self._engine.is_podman and version_lt(self._engine.api.api_version, "1.43")
+        return NetworkPolicy("no-network") if is_old else None
 
     def _await_services(self, up: Future[None], wiring: Wiring) -> None:
         self._wait(up, lambda over: over)

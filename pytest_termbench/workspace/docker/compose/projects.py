@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace.cache import Memo
+from pytest_termbench.workspace.cache import Memo, content_key
 from pytest_termbench.workspace.docker.compose import networks, removal, service_images, vetting
 from pytest_termbench.workspace.docker.compose.model import Model, read_model
 from pytest_termbench.workspace.docker.compose.program import find_compose
@@ -53,7 +53,9 @@ class Projects:
 
     def _start(self, spec: WorkspaceSpec, compose: Compose) -> Workspace:
         program = self._once.get("program", find_compose)
-        model = copy.deepcopy(self._once.get(compose, lambda: read_model(program, compose)))
+        model = copy.deepcopy(
+            self._once.get((compose, content_key(compose.file)), lambda: read_model(program, compose))
+        )
         vetting.vet(model, spec, compose, self._engine.host)
         self._containers.require_gpus(spec.gpus)
         _reserve_gpus(model["services"][compose.service], spec.gpus)
