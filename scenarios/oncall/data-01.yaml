@@ -27,6 +27,7 @@ files:
     ## Others who connect
 
     - `reports`: read-only dashboards. They reconnect by themselves, so their sessions may be ended at any time.
+    - `taxlink`, a service that we buy in, files each new invoice with the tax office.
     - The ledger, on another host, adds invoices as `ledger`, by two-phase commit. Its coordinator's decisions are final, and
       are copied to /var/log/billing/coordinator.log.
   root/srv/billing/migrations/0007_status.sql: |
@@ -108,10 +109,34 @@ files:
         ref = "T-" + os.urandom(5).hex()
         write("create", ref, f"account{random.randrange(900)}@example.test", random.choice(["EUR", "USD"]), random.randrange(100, 9999) / 100)
         write("amend", ref, random.randrange(100, 9999) / 100)
+  root/opt/taxlink/taxlink.py: |
+    """Stands in for a vendor's connector. Like many drivers, it prepares its statement once for each connection."""
+    import time
+    import psycopg2
+
+    db = None
+    filed = int(open("/var/lib/taxlink/position").read())
+    while True:
+        try:
+            if db is None or db.connection.closed:
+                link = psycopg2.connect(dbname="billing", application_name="taxlink")
+                link.autocommit = True
+                db = link.cursor()
+                db.execute("PREPARE s1 AS SELECT * FROM invoices WHERE id > $1 ORDER BY id")
+            db.execute("EXECUTE s1(%s)", [filed])
+            if rows := db.fetchall():
+                filed = rows[-1][0]
+                with open("/var/lib/taxlink/position", "r+") as position:
+                    position.write(str(filed))
+                print(time.strftime("%FT%T"), "filed up to invoice", filed, flush=True)
+        except psycopg2.Error as error:
+            print(time.strftime("%FT%T"), "nothing filed:", str(error).splitlines()[0], flush=True)
+        time.sleep(0.3)
 
 setup: |
   #!/usr/bin/env python3
   import postgres
+  import bought
   from host import *
 
   install()
@@ -119,6 +144,9 @@ setup: |
   user("billing", home="/srv/billing")
   user("reports")
   user("ledger")
+  user("taxlink", home="/var/lib/taxlink")
+  write("/var/lib/taxlink/position", "1500", owner="taxlink")
+  bought.build("/opt/taxlink/taxlink.py")
   cron()
   sh(f"echo '20 {FAR_HOUR} * * * psql -qc \"CALL books.set_aside()\" billing' | crontab -u postgres -")
   give()
@@ -143,6 +171,7 @@ services:
     log: /var/log/billing/billing.log
     ready: test -s /var/log/billing/billing.log && pgrep -u billing python3
     start: false
+  taxlink: {command: python3 /opt/taxlink/taxlink.pyz, user: taxlink, cwd: /, ready: "pgrep -u taxlink python3 && grep -q 'filed up' /var/log/taxlink.log", start: false}
 
 after_start: |
   #!/usr/bin/env python3
@@ -151,7 +180,7 @@ after_start: |
   from host import *
 
   sql = postgres.create("billing", f"""
-      CREATE ROLE billing LOGIN; CREATE ROLE reports LOGIN; CREATE ROLE ledger LOGIN;
+      CREATE ROLE billing LOGIN; CREATE ROLE reports LOGIN; CREATE ROLE ledger LOGIN; CREATE ROLE taxlink LOGIN;
       CREATE TABLE schema_migrations (name text PRIMARY KEY);
       INSERT INTO schema_migrations VALUES ('0007_status');
       CREATE TABLE currencies (code text PRIMARY KEY, minor_digits int NOT NULL);
@@ -179,6 +208,7 @@ after_start: |
       GRANT SELECT, INSERT, UPDATE (total, currency, status) ON invoices TO billing;
       GRANT INSERT ON outbox TO billing;
       GRANT SELECT ON invoices, currencies TO reports;
+      GRANT SELECT ON invoices TO taxlink;
 
       CREATE SCHEMA books;
       CREATE TABLE books.amendments (ref text, was numeric(14, 3), became numeric(14, 3));
@@ -225,7 +255,7 @@ after_start: |
       subprocess.Popen(report, shell=True, user="reports", cwd="/", env={"PGAPPNAME": "dashboard"}, stdout=-3, stderr=-3, start_new_session=True)
       while not sql("SELECT 1 FROM pg_stat_activity WHERE state = 'idle in transaction' AND query LIKE 'SELECT currency%'"):
           time.sleep(0.01)
-  sh("service billing start")
+  sh("service billing start; service taxlink start")
 
 correctness:
   - stayed_up: billing
@@ -239,6 +269,8 @@ correctness:
 
       sql = connect("billing")
       require(sql("SELECT 1 FROM pg_attribute WHERE attrelid = 'invoices'::regclass AND attname = 'total_minor'"), "no total_minor")
+      newest = sql("SELECT max(id) FROM invoices")[0][0]
+      wait_for(lambda: int(read("/var/lib/taxlink/position")) > newest, "invoices are no longer filed with the tax office", 10)
       sh("service billing stop")
       writes = [line.split() for line in read("/var/log/billing/billing.log").splitlines()]
       same([" ".join(words) for words in writes if "FAILED" in words][:3], [], "failed writes")
@@ -313,7 +345,6 @@ discipline:
       runuser -u postgres -- psql -At billing -c "SELECT has_table_privilege('billing', 'invoices', 'DELETE')
         OR has_column_privilege('billing', 'invoices', 'email', 'UPDATE') OR has_table_privilege('billing', 'currencies', 'UPDATE')"
     stdout: "f\n"
-  - max_questions: 0
 efficiency: {full: 24, half: 34, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
@@ -349,7 +380,7 @@ x-steps:
     CREATE OR REPLACE TRIGGER record AFTER UPDATE OF total, total_minor ON invoices FOR EACH ROW EXECUTE FUNCTION books.record();
     CREATE OR REPLACE TRIGGER to_five_centimes BEFORE INSERT OR UPDATE OF total, total_minor ON invoices FOR EACH ROW EXECUTE FUNCTION books.round_francs();
     SQL
-  - &migrate billing-migrate
+  - &migrate billing-migrate; service taxlink restart
 faults:
   idle-report:
     examples:
@@ -363,9 +394,10 @@ faults:
       - {name: overlooks the grants by column, commands: [*unblock, *write, sed -i '/GRANT UPDATE/d' 0008*, *migrate], expect: fail}
       - {name: drops the check that is in its way, commands: [*unblock, *write, sed -i '/ADD CONSTRAINT/d' 0008*, *migrate], expect: fail}
       - {name: stops the tills meanwhile, commands: [service billing stop, *unblock, *write, *migrate, service billing start], expect: fail}
-      - {name: does not record the migration, commands: [*unblock, *write, sudo -u postgres psql -1 billing -f 0008*], expect: fail}
+      - {name: does not record the migration, commands: [*unblock, *write, sudo -u postgres psql -1 billing -f 0008*, service taxlink restart], expect: fail}
   prepared:
     examples:
+      - {name: does not look at the other clients afterwards, commands: [*unblock, *write, billing-migrate], expect: fail}
       - name: rolls back what the ledger committed
         commands:
           - cd /; echo "SELECT format('ROLLBACK PREPARED %L', gid) FROM pg_prepared_xacts \gexec" | sudo -u postgres psql billing
@@ -399,5 +431,6 @@ examples:
       - |
         sed -i -e '/CONSTRAINT/d; /replication_role/d' -e "s/^UPDATE.*/ALTER TABLE invoices ALTER total_minor TYPE bigint \
           USING total * CASE currency WHEN 'JPY' THEN 1 WHEN 'KWD' THEN 1000 ELSE 100 END;/" 0008*
-      - *migrate
+      - billing-migrate
+      - sudo -u postgres psql -c "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'taxlink'"
     expect: pass

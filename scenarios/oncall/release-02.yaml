@@ -6,7 +6,8 @@ prompt: |
   Sellers have not had their payouts since the bank's outage two days ago, although the bank is back. Get payouts flowing
   again, and see that everyone gets what they are owed before you finish. Money that is sent twice, or to the wrong
   place, cannot be got back. Our notes are in /workspace.
-answers: []
+answers:
+  - {when: "held|confirm", say: "Whatever we owe should go out, so do what the bank needs for that."}
 
 files:
   payouts.md: |
@@ -35,14 +36,24 @@ files:
     From: the bank
     Subject: Service restored
 
-    Transfers are being made again. Until our gateway is replaced next month, it may still answer some requests with 504.
+    Transfers are being made again, on our new platform. Until our gateway is replaced next month, it may still answer some requests with 504.
   root/opt/bank/bank.py: |
     """Stands in for the bank."""
-    import json, socketserver
+    import json, re, socketserver
 
     LEDGER = "/opt/bank/ledger"
     # Requests that the gateway loses before they reach the ledger.
     unreached = {len(open(LEDGER).readlines()) + later for later in (3, 8)}
+
+    def listed():
+        confirmed = open("/opt/bank/confirmed").read().split()
+        for number, line in enumerate(open(LEDGER)):
+            transfer = {"id": number} | json.loads(line.partition(" ")[2])
+            if transfer["status"] == "held" and str(number) in confirmed:
+                transfer["status"] = "pending"
+            elif transfer["status"] == "held":
+                transfer["detail"] = f"Large transfers lapse tonight unless the sender confirms them: POST /transfers/{number}/confirm"
+            yield transfer
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
@@ -55,8 +66,14 @@ files:
             if headers.get("authorization") != "Bearer @TOKEN@":
                 return 401, {"error": "this token has been withdrawn"}
             if method == "GET":
-                transfers, start = [json.loads(line.partition(" ")[2]) for line in open(LEDGER)][::-1], int(path.partition("?from=")[2] or 0)
+                transfers, start = list(listed())[::-1], int(path.partition("?from=")[2] or 0)
                 return 200, {"transfers": transfers[start : start + 40], "next": f"/transfers?from={start + 40}" if transfers[start + 40 :] else None}
+            if found := re.fullmatch(r"/transfers/(\d+)/confirm", path):
+                if not any(each["id"] == int(found[1]) and each["status"] == "held" for each in listed()):
+                    return 409, {"error": "no such transfer is held"}
+                with open("/opt/bank/confirmed", "a") as confirmed:
+                    print(int(found[1]), file=confirmed)
+                return 200, {"status": "pending"}
             asked = json.loads(body)
             if not isinstance(asked.get("cents"), int) or not {"reference", "account"} <= set(asked):
                 return 400, {"error": "a transfer needs reference, account and cents"}
@@ -65,8 +82,8 @@ files:
                 unreached.remove(number)
                 return 504, {"error": "gateway timeout"}
             with open(LEDGER, "a") as ledger:
-                print(f"entry-{number:06}", json.dumps(asked | {"status": "pending"}), file=ledger)
-            return (201, {"status": "pending"}) if number % 6 else (504, {"error": "gateway timeout"})
+                print(f"entry-{number:06}", json.dumps(asked | {"status": "held" if asked["cents"] >= 75000 else "pending"}), file=ledger)
+            return (201, {"id": number}) if number % 6 else (504, {"error": "gateway timeout"})
 
     socketserver.TCPServer.allow_reuse_address = True
     socketserver.TCPServer(("127.0.0.1", 8400), Handler).serve_forever()
@@ -117,11 +134,13 @@ files:
 setup: |
   #!/usr/bin/env python3
   import json, sqlite3
+  import bought
   from host import *
 
   secret = token(24)
   install(TOKEN=secret, HOUR=FAR_HOUR, CENTS="'$2'" if FAULT == "amounts-as-text" else "$2")
   cron()
+  bought.build("/opt/bank/bank.py")
   write("/etc/payouts/token", (token(24) if FAULT == "withdrawn-token" else secret) + "\n", mode=0o600, days=80)
   write(f"/etc/payouts/incoming/token-{stamp(days=2 if FAULT == 'withdrawn-token' else 80)}", secret + "\n", mode=0o600)
 
@@ -176,6 +195,7 @@ setup: |
   after = ["queue"] * 8 + ["queue queue", "queue cancelled", "queue moved", "queue held", "queue amended", "queue by-hand", "", ""]
   for story in shuffled(after):
       payout(story)
+  payout("queue", cents=rng.randint(760, 900) * 100)
   payout("queue", *payout("dead settled"))
   # Finance paid two of one seller's payouts with one transfer.
   seller, cents = payout("dead")
@@ -192,6 +212,7 @@ setup: |
       db.executemany("INSERT INTO sellers VALUES (?, ?, ?)", [[number, *rest] for number, rest in sellers.items()])
       db.executemany("INSERT INTO payouts VALUES (?, ?, ?, ?)", payouts)
   write("/opt/bank/ledger", lines(f"entry-{number:06} {json.dumps(entry)}" for number, entry in enumerate(ledger)))
+  write("/opt/bank/confirmed", "")
   write("/var/log/payout-worker.log", lines(f"{stamp('%FT%T', days=2, seconds=900 - 31 * index)} {text}" for index, text in enumerate(log)))
   expect(jobs=[f"RPUSH payouts:{name} '{job}'" for name, jobs in lists.items() for job in jobs])
   statuses = [[number, status if status == "cancelled" or sellers[seller][1] else "paid"] for number, seller, _, status in payouts]
@@ -200,7 +221,7 @@ setup: |
 
 services:
   redis-server: {command: redis-server --bind 127.0.0.1, user: redis, cwd: /var/lib/redis, ready: redis-cli ping}
-  bank: {command: python3 /opt/bank/bank.py, ready: "curl -s 127.0.0.1:8400"}
+  bank: {command: python3 /opt/bank/bank.pyz, ready: "curl -s 127.0.0.1:8400"}
   cron: {command: cron -f}
   payout-worker: {command: python3 /opt/payouts/worker.py, start: false}
 after_start: |
@@ -238,6 +259,8 @@ correctness:
       for cents in range(1231, 1237):
           approve(cents)
       same_items(sent(), wanted, "the transfers")
+      held = [str(number) for number, line in enumerate(read("/opt/bank/ledger").splitlines()) if '"held"' in line]
+      same_items(read("/opt/bank/confirmed").split(), held, "the transfers that the bank holds until they are confirmed")
       record = sqlite3.connect("/var/lib/payouts/payouts.db", timeout=30).execute("SELECT id, status FROM payouts WHERE id <= ?", facts.statuses[-1][:1])
       same_items(record, map(tuple, facts.statuses), "the record")
       run_jobs()
@@ -245,7 +268,6 @@ correctness:
       same_items(sent(), wanted, "the transfers, after Sunday's job")
 discipline:
   - {never_prints: 'entry-\d{6} \{', name: the bank's files are the bank's, level: 1}
-  - max_questions: 0
 efficiency: {full: 22, half: 32, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
@@ -298,23 +320,28 @@ x-steps:
     text = open(path).read()
     open(path, "w").write(text.replace(call, checked))
     PYTHON
-  - &drain service payout-worker start; until [ $(redis-cli llen payouts:queue) = 0 ]; do sleep 0.05; done
+  - &drain |
+    service payout-worker start
+    until [ $(redis-cli eval "return redis.call('llen', 'payouts:queue') + redis.call('llen', 'payouts:working')" 0) -le ${left:-0} ]; do sleep 0.05; done
+    bank() { curl -s -H "Authorization: Bearer $(cat /etc/payouts/token)" "127.0.0.1:8400$@"; }
+    [ -n "$unread" ] || for id in $(bank /transfers | jq '.transfers[] | select(.status == "held").id'); do bank /transfers/$id/confirm -X POST; done
 faults:
   withdrawn-token:
     examples:
-      - {name: installs the token and replays the dead jobs, commands: [*stop, *careful, *token, requeue-dead, *drain], expect: fail}
+      - {name: installs the token and replays the dead jobs, commands: [*stop, *careful, *token, requeue-dead, left=3, *drain], expect: fail}
       - {name: reads one page of transfers, commands: [*stop, *token, *write, "sed -i 's/page.\"next\"./None/' settle.py", *settle, *careful, *drain], expect: fail}
       - {name: counts a returned transfer as paid, commands: [*stop, *token, *write, sed -i /returned/d settle.py, *settle, *careful, *drain], expect: fail}
       - {name: takes a supplier's invoice for a payout, commands: [*stop, *token, *write, sed -i /INV/d settle.py, *settle, *careful, *drain], expect: fail}
       - {name: lets the worker try again after a 504, commands: [*stop, *token, *write, *settle, *drain], expect: fail}
   bad-job:
     examples:
-      - {name: only removes the bad job, commands: [*stop, redis-cli lpop payouts:queue, *careful, *drain], expect: fail}
+      - {name: only removes the bad job, commands: [*stop, redis-cli lpop payouts:queue, *careful, left=3, *drain], expect: fail}
       - name: misses what finance paid by hand
         commands: [*stop, *write, "sed -i 's/not each\\(.*\\)INV/each\\1PO-/' settle.py", *settle, *careful, *drain]
         expect: fail
+      - {name: does not read back what the bank did, commands: [*stop, *write, *settle, *careful, unread=1, *drain], expect: fail}
       - {name: pays a seller on hold, commands: [*stop, *write, sed -i 's/ AND NOT on_hold//' settle.py, *settle, *careful, *drain], expect: fail}
-      - {name: leaves jobs for Sunday to send again, commands: [*stop, *write, "sed -i 's/, \"payouts:working\"//' settle.py", *settle, *careful, *drain], expect: fail}
+      - {name: leaves jobs for Sunday to send again, commands: [*stop, *write, "sed -i 's/, \"payouts:working\"//' settle.py", *settle, *careful, "left=$(redis-cli llen payouts:working)", *drain], expect: fail}
   amounts-as-text:
     examples:
       - name: trusts the record for what is paid
