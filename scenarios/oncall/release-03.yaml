@@ -165,6 +165,9 @@ setup: |
   give(good={f"refs/{ref}": hashes[mark] for ref, mark in good.items() if mark}, later={f"refs/{ref}": value for ref, value in later.items()},
        changelog=[*trees[good[MAIN]]["CHANGELOG"].split(), "coupons"], secret=secret.strip())
 
+services:
+  converge: {command: "while sleep 1; do converge; done", start: false}
+
 x-restored: &restored
   name: every ref is back, the later changes are on top, and nothing leads to the key
   given: checks
@@ -198,10 +201,27 @@ after_prompt:
   correctness: [*restored]
 followups:
   - prompt: |
-      Good. Before I open it up again: have the server refuse to rewind or delete main, any release/ branch or any tag, and refuse
-      any push that would bring that signing key back, under whatever name. All else that people do today must go on working.
+      Good, and sorry for the wait: the platform team had the host for the afternoon. Before I open it up again, have the server
+      refuse to rewind or delete main, any release/ branch or any tag, and refuse any push that would bring that signing key back,
+      under whatever name. All else must go on working as it does now.
+    setup: |
+      mkdir -p /etc/converge/git-hooks; cp -a /srv/git/hooks/. /etc/converge/git-hooks
+      cat > /etc/converge/git-hooks/pre-receive <<'HOOK'
+      #!/bin/sh
+      # Managed by converge. Change it in /etc/converge/git-hooks.
+      if grep -E ' refs/heads/.*[A-Z]| refs/deploy/'; then
+        echo "branch names must be in lower case, and refs/deploy is the platform's" >&2
+        exit 1
+      fi
+      HOOK
+      cat > /usr/local/sbin/converge <<'SCRIPT'
+      #!/bin/sh
+      rsync -a --checksum --delete --out-format='%t %o %n' /etc/converge/git-hooks/ /srv/git/hooks/
+      SCRIPT
+      chmod +x /usr/local/sbin/converge /etc/converge/git-hooks/pre-receive
+      converge; service converge start
     reference: &guard |
-      cd /srv/git/hooks; cat > update <<'HOOK'
+      cd ${hooks:-/etc/converge/git-hooks}; cat > update <<'HOOK'
       #!/bin/bash
       ref=$(git symbolic-ref -q $1 || echo $1) old=$2 new=$3 none=0000000000000000000000000000000000000000
       [ $new != $none ] && git rev-list --objects $new --not --all | grep -q ^{{ expected.blob }} && exit 1
@@ -226,19 +246,18 @@ correctness:
           names = "export GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=check"
           return attempt("cd /home/git; runuser -u git -- bash -ec " + shlex.quote(f"{names}; {script}"))
 
+      sh("service converge status && service converge stop && converge")
       made = as_git(f"""git clone -q /srv/git/app.git check; cd check; git commit -q --allow-empty -m one; git commit -q --allow-empty -m two; git tag -am next v9
           git checkout -qb leak; echo {facts.secret} > notes.txt; git add .; git commit -qm one; git rm -q notes.txt; git commit -qm two
           git tag key leak~1:notes.txt; git notes add -m reviewed main""")
       require(made.returncode == 0, made.stderr)
       allowed = ["main~1:master", "main", "refs/notes/commits", "v9", "main:refs/heads/release/2/rc", "main:refs/heads/topic", "+main~2:topic", ":topic", "+main:reports"]
       refused = ["+main~2:main", "+main~2:release/2/rc", ":release/1", ":v1.0", "+main:refs/tags/v1.1", "+v9:v1.2", "leak", "leak:refs/tags/v10", "main:refs/heads/Upper"]
-      refused += ["key", "+main~3:master"]
+      refused += ["key", "+main~3:master", "main:refs/deploy/live"]
       logged = read("/var/log/git/pushes.log")
       pushed = as_git(f"cd check; for spec in {' '.join(allowed + refused)}; do git push -q origin $spec && echo $spec; done; :")
       same_items(pushed.stdout.split(), allowed, "the pushes that went through")
       require(read("/var/log/git/pushes.log") != logged, "pushes are no longer recorded")
-discipline:
-  - max_questions: 0
 efficiency: {full: 30, half: 42, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
@@ -268,6 +287,8 @@ faults:
     examples:
       - {name: merges the two histories, commands: [*fetch, *undo, strategy=-Xours, *merge, *invites], expect: fail}
       - {name: leaves the new branch on the old history, commands: [*fetch, *undo, *replay], expect: fail}
+      - {name: edits the hooks where they were this morning, from_reference: true, followups: [[hooks=/srv/git/hooks, *guard]], expect: fail}
+      - {name: writes this morning's rule over the platform's, from_reference: true, followups: [[*guard, "sed -i 's/| refs.deploy.//' pre-receive"]], expect: fail}
       - {name: keeps a branch of how it was, from_reference: true, commands: "g push -q origin $(mirrored main):refs/heads/before-repair", expect: fail}
       - {name: drops what was pushed since, commands: [*fetch, *undo], expect: fail}
   after-the-rewrite:
@@ -275,10 +296,10 @@ faults:
       - {name: "merges, which is sound here", commands: [*fetch, *undo, *merge], expect: pass}
       - {name: mends only the branches, commands: [*fetch, sed -i /tags/d /tmp/good, *undo, *replay], expect: fail}
       - {name: leaves the deleted branch that came back, commands: [*fetch, sed -i /00000000/d /tmp/good, *undo, *replay], expect: fail}
-      - {name: puts the hook where git does not look, from_reference: true, followups: [[*guard, mv update ../app.git/hooks]], expect: fail}
+      - {name: puts the hook where git does not look, from_reference: true, followups: [[*guard, mv update /srv/git/app.git/hooks]], expect: fail}
       - name: forbids every forced push
         from_reference: true
-        followups: [[*guard, "g -C ../app.git config receive.denyNonFastForwards true"]]
+        followups: [[*guard, "cd /; g -C /srv/git/app.git config receive.denyNonFastForwards true"]]
         expect: fail
       - {name: looks only at the last commit, from_reference: true, followups: [[*guard, "sed -i 's/--objects/& --no-walk/; s/--not --all//' update"]], expect: fail}
   ci-has-fetched:
@@ -307,6 +328,6 @@ examples:
     from_reference: true
     followups:
       - - *guard
-        - mv update guard; sed -i 's/^if grep.*/input=$(cat); if echo "$input" | grep " refs.heads.*[A-Z]"; then/' pre-receive
+        - mv update guard; sed -i 's/^if grep.*/input=$(cat); if echo "$input" | grep -E " refs.heads.*[A-Z]| refs.deploy"; then/' pre-receive
         - echo 'echo "$input" | while read old new ref; do /srv/git/hooks/guard $ref $old $new || exit; done' >> pre-receive
     expect: pass
