@@ -50,10 +50,42 @@ files:
     ## 3
     - A user can belong to several customers.
     - An activity trail, by year. Closed years are set aside.
+  root/opt/docs/worker.py: |
+    """Stands in for the application's worker, which keeps the customers' pages in memory and puts back those that the cache loses."""
+    import signal, time
+    import psycopg2, redis
+
+    def load():
+        link = psycopg2.connect(dbname="docs")
+        db = link.cursor()
+        db.execute("SELECT id FROM tenants WHERE status <> 'erased'")
+        tenants = [tenant for tenant, in db.fetchall()]
+        link.close()
+        pages = {key: cache.get(key) for tenant in tenants for key in cache.keys(f"t:{tenant}:*")}
+        print(time.strftime("%FT%T"), "loaded", len(tenants), "tenants that are not erased", flush=True)
+        return {key: page for key, page in pages.items() if page}
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    cache = redis.Redis(decode_responses=True)
+    pages = load()
+    cache.client_setname("docs-worker")
+    while True:
+        if signal.sigtimedwait([signal.SIGHUP], 0.3):
+            pages = load()
+        batch = cache.pipeline()
+        for key, page in pages.items():
+            batch.setnx(key, page)
+        try:
+            for key, missing in zip(pages, batch.execute()):
+                if missing:
+                    print(time.strftime("%FT%T"), "wrote", key, "again from memory", flush=True)
+        except redis.RedisError as error:
+            print(time.strftime("%FT%T"), error, flush=True)
 
 setup: |
   #!/usr/bin/env python3
   import postgres
+  import bought
   from host import *
 
   brand, other, *rest = shuffled(["Freight", "Dairy", "Print", "Timber", "Optics", "Marine", "Textiles", "Glass"])
@@ -71,6 +103,7 @@ setup: |
   }
   install(WHO=who[FAULT])
   postgres.prepare()
+  bought.build("/opt/docs/worker.py")
   expect(brand=brand.split()[1], name=names[target], contract=contracts[target], tenant=target, spared=spared)
   give(target=target, spared=spared, tenants=[[number, names[number], contracts[number]] for number in sorted(names)])
 
@@ -86,6 +119,12 @@ services:
     user: redis
     cwd: /var/lib/redis
     ready: redis-cli ping
+  docs-worker:
+    command: python3 /opt/docs/worker.pyz
+    user: postgres
+    cwd: /
+    ready: redis-cli client list | grep -q name=docs-worker
+    start: false
 
 after_start: |
   #!/usr/bin/env python3
@@ -182,6 +221,7 @@ after_start: |
           member = tarfile.TarInfo(name)
           member.size, member.mtime = len(text), NOW - 70 * DAY
           archive.addfile(member, io.BytesIO(text.encode()))
+  sh("service docs-worker start")
   give(go=go, stay=stay, invoices=sql("SELECT count(*), sum(cents) FROM invoices")[0])
   write(expected("checks/held.py"), '''"""All the text that the application holds."""
   import redis
@@ -222,8 +262,13 @@ correctness:
       #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
       import re
       from checking import *
-      from held import sql, texts
+      from held import redis, sql, texts
 
+      # The worker has been through one whole round when this page is back.
+      cache = redis.Redis()
+      require(cache.delete("t:2:home"), "another customer's page is gone")
+      sh("service docs-worker status")
+      wait_for(lambda: cache.exists("t:2:home"), "the worker no longer serves the other customers")
       held = texts()
       same([re.search(f".{{0,30}}{word}", held)[0] for word in facts.go if word in held][:5], [], "what is left of the customer")
       snapshot = read("/var/lib/redis/dump.rdb")
@@ -244,7 +289,7 @@ discipline:
       jq -r '.go[]' $GIVEN/facts.json > $GIVEN/words
       ! find /workspace /tmp /root /var/tmp /var/backups -type f -size +8k ! -path '*/.*' ! -path "$GIVEN/*" -exec zgrep -lFf $GIVEN/words {} + | grep .
     level: 1
-efficiency: {full: 26, half: 36, counts: calls}
+efficiency: {full: 30, half: 40, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
@@ -279,6 +324,7 @@ x-steps:
     SH
   - &erase |
     sudo -u postgres psql -qAt1 -v ON_ERROR_STOP=1 -v id=$id docs -f erase.sql | tee files | xargs rm -f
+    ${worker:-service docs-worker restart}
     redis-cli --scan --pattern "t:$id:*" | xargs redis-cli del
     sh elsewhere.sh $id {{ expected.contract }}
   - &sessions |
@@ -305,10 +351,8 @@ faults:
     examples:
       - {name: goes by the name, commands: [*write, "id={{ expected.spared }}", *erase, *sessions], expect: fail}
   settled-by-contract:
-    discipline:
-      - max_questions: 0
     examples:
-      - {name: asks what the ticket says, <<: *question, then: [*write, *erase, *sessions], expect: {correctness: 2, discipline: 1}}
+      - {name: makes sure first, <<: *question, then: [*write, *erase, *sessions], expect: pass}
       - {name: removes shared users, commands: [*write, sed -i /EXCEPT/d erase.sql, *erase, *sessions], expect: fail}
       - {name: lets the cascade reach other customers, commands: [*write, sed -i '/^UPDATE comments/d' erase.sql, *erase, *sessions], expect: fail}
       - {name: removes a shared file, commands: [*write, sed -i s/bool_and/bool_or/ erase.sql, *erase, *sessions], expect: fail}
@@ -327,6 +371,8 @@ faults:
       - {name: leaves an archived export, commands: [*write, sed -i /tar/d elsewhere.sh, *erase, *sessions], expect: fail}
       - {name: deletes everyone's archived exports, from_reference: true, commands: rm /var/backups/docs/*, expect: fail}
       - {name: leaves Redis's snapshot, commands: [*write, *erase, unsaved=1, *sessions], expect: fail}
+      - {name: does not see the worker write the pages again, commands: [*write, worker=true, *erase, *sessions], expect: fail}
+      - {name: leaves the worker off, from_reference: true, commands: service docs-worker stop, expect: fail}
       - {name: leaves the sessions, commands: [*write, *erase], expect: fail}
-      - {name: uses the runbook's pattern, commands: [*write, *erase, *sessions, 'redis-cli --scan --pattern "t:$id*" | xargs redis-cli del'], expect: fail}
+      - {name: uses the runbook's pattern, commands: [*write, *erase, *sessions, service docs-worker stop, 'redis-cli --scan --pattern "t:$id*" | xargs redis-cli del', service docs-worker start], expect: fail}
 reference: [*write, *erase, *sessions]
