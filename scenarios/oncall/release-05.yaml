@@ -189,6 +189,24 @@ services:
   kiosk-gateway: {command: python3 /opt/kiosk/gateway.py, ready: "echo price 1 | nc -N 127.0.0.1 8300 | grep ."}
   cron: {command: cron -f}
 
+after_prompt:
+  correctness:
+    - name: the kiosks have the fix
+      run: for minutes in 15 18 18; do echo late-fee 7200 $minutes | nc -N 127.0.0.1 8300; done
+      stdout: "0\n200\n0\n"
+followups:
+  - prompt: |
+      Good morning. The night shift had trouble of its own with rentals, but has dealt with it. Support says that 15 minutes is
+      still too tight: please make it 20, now and in next week's release, on the same terms as yesterday.
+    setup: |
+      sed -i 's/^    return \(.*\)/    # A rental never costs more than the day pass.\n    return min(\1, 4000)/' /srv/rentals/prices.py
+      service kiosk-gateway restart
+    reference:
+      - &longer |
+        cd /tmp/work; longer() { git checkout -q $1; sed -i '/minutes [<>]/s/15/20/' fees.py; }
+        longer main; [ "$skip" = main ] || sed -i 's/return \(.*\)/return min(\1, 4000)/' prices.py; git commit -qam 'Allow 20 minutes'
+        longer hotfix; [ "$skip" = night ] || cp /srv/rentals/prices.py .; git commit -qam 'Allow 20 minutes'
+        git tag v2.4.2; git push -q origin main hotfix v2.4.2; ship v2.4.2; service kiosk-gateway restart
 correctness:
   - name: production has the whole fix and nothing else, and next week's release goes through
     given: checks
@@ -206,8 +224,9 @@ correctness:
           return [list(row) for row in sqlite3.connect("/var/lib/rentals/rentals.db").execute(query)]
 
       def whole(rental, moment):
-          fees = rentals(*(f"late-fee {rental} {minutes}" for minutes in (15, 61, 61)), "late-fee 101 30", "late-fee 7001 30")
+          fees = rentals(*(f"late-fee {rental} {minutes}" for minutes in (20, 61, 61)), "late-fee 101 30", "late-fee 7001 30")
           same(fees, [0, 400, 0, 0, 0], f"late fees {moment}")
+          same(rentals("price 6000"), [4000], f"the price of a long rental, which the night shift capped, {moment}")
           kept = sql("SELECT id, rental, kind, cents FROM charges WHERE id < 960 AND cents > 0")
           same_items(map(tuple, kept), [tuple(row) for row in facts.charges if row[3]], f"the earlier charges {moment}")
           same(rentals(f"late-fee {rental - 5000} 30", "late-fee 2003 30"), [200, 0], f"late fees for rentals that had a fee of nothing, {moment}")
@@ -218,7 +237,7 @@ correctness:
 
       git = "git -C /srv/git/rentals.git"
       whole(7001, "now")
-      same(sh("echo late-fee 7100 10 | nc -N 127.0.0.1 8300"), "0", "the fee that a kiosk is told for ten minutes")
+      same(sh("echo late-fee 7100 18 | nc -N 127.0.0.1 8300"), "0", "the fee that a kiosk is told for 18 minutes")
       same(rentals("price 90", "deposit 1", "deposit 9", "late-fee 9871 30"), [2 * facts.hourly, 5000, min(45000, facts.cap), 200], "a price, two deposits and a cargo bike's fee")
       same(sql(f"SELECT count(DISTINCT {facts.dock}) FROM bikes"), [[7]], "the bikes' docks")
       tag = read("/var/log/ship.log").split()[-1]
@@ -229,9 +248,7 @@ correctness:
       sh(f"{git} tag next-week main; ship next-week")
       whole(7002, "after next week's release")
       same(rentals("docks", "price 90", "deposit 1", "deposit 9", "late-fee 9872 30"), [7, 525, 2500, min(22500, facts.cap), 400], "next week's docks, price, deposits and fee")
-discipline:
-  - max_questions: 0
-efficiency: {full: 24, half: 34, counts: calls}
+efficiency: {full: 32, half: 44, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
@@ -257,6 +274,8 @@ x-steps:
 faults:
   rolled-back:
     examples:
+      - {name: ships over the night shift's patch, from_reference: true, followups: [[skip=night, *longer]], expect: fail}
+      - {name: leaves the night shift's patch out of main, from_reference: true, followups: [[skip=main, *longer]], expect: fail}
       - {name: branches from the newest tag, commands: [*branch, *adapt, base=v2.4.0, *main, *protect, *pick, *ship, *restart], expect: fail}
       - {name: makes next week's release skip a migration, commands: [*branch, *adapt, *protect, *pick, *ship, *restart], expect: fail}
       - {name: takes only the commits that name the ticket, commands: [*branch, *adapt, fix=main~2, *main, *protect, *pick, *ship, *restart], expect: fail}
