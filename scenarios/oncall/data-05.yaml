@@ -56,25 +56,42 @@ files:
             print(time.strftime("%FT%T"), "refused:", error, flush=True)
             server = None
   root/opt/tills/bridge.py: |
-    """Books the points that are earned in the stores."""
-    import configparser, random, signal, time
+    """Stands in for the till vendor's bridge. It spools the stores' points, and sends a server all that it has not yet sent it."""
+    import configparser, json, random, signal, time
     import redis
 
+    def log(*words):
+        print(time.strftime("%FT%T"), *words, flush=True)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     settings = configparser.ConfigParser()
     settings.read("/opt/tills/bridge.ini")
-    server = redis.Redis(client_name="tills", **settings["loyalty"])
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    server, port = redis.Redis(client_name="tills", **settings["loyalty"]), settings["loyalty"]["port"]
+    folder = settings["spool"]["folder"]
+    spool, sent = [line.split() for line in open(f"{folder}/bookings")], json.load(open(f"{folder}/sent.json"))
+    log("port", port, "has been sent", sent.setdefault(port, 0), "of the", len(spool), "bookings in the spool")
     while not signal.sigtimedwait([signal.SIGTERM], 0.2):
-        account, points = random.randrange(100, 140), random.randrange(1, 20)
+        spool.append([random.randrange(100, 140), random.randrange(1, 20)])
+        with open(f"{folder}/bookings", "a") as bookings:
+            print(*spool[-1], file=bookings)
+        log("earned", *spool[-1])
         try:
-            server.incrby(f"points:{account}", points)
-            print(time.strftime("%FT%T"), "earned", account, points, flush=True)
+            for account, points in spool[sent[port] :]:
+                server.incrby(f"points:{account}", points)
+                sent[port] += 1
+                if sent[port] < len(spool):
+                    log("caught-up", account, points, "on port", port)
         except redis.RedisError as error:
-            print(time.strftime("%FT%T"), "dropped", account, points, error, flush=True)
+            log("waiting:", error)
+        with open(f"{folder}/sent.json", "w") as file:
+            json.dump(sent, file)
   root/opt/tills/bridge.ini: |
     [loyalty]
     port = 6380
     password = @PASSWORD@
+
+    [spool]
+    folder = /var/lib/tills
   root/etc/web/password: "@PASSWORD@\n"
   root/etc/web/web-1.env: "REDIS_PORTS=6379,6380\n"
   root/etc/web/web-2.env: "REDIS_PORTS=6380,6379\n"
@@ -95,10 +112,14 @@ files:
 setup: |
   #!/usr/bin/env python3
   import time
+  import bought
   from host import *
 
   password, former = token(), token()
   install(PASSWORD=password, HOST="127.0.0.2" if FAULT == "former-address" else "127.0.0.1", WATCHDOG=former if FAULT == "false-alarm" else password)
+  bought.build("/opt/tills/bridge.py")
+  write("/var/lib/tills/bookings", "")
+  write("/var/lib/tills/sent.json", '{"6379": 0, "6380": 0}')
   for name, port in [("a", 6379), ("b", 6380)]:
       settings = [f"port {port}", "bind 127.0.0.1", f"dir /var/lib/redis/{name}", f"requirepass {password}", f"masterauth {former}", 'save ""']
       settings += ["appendonly yes", "aof-timestamp-enabled yes", "repl-diskless-sync-delay 0"]
@@ -193,9 +214,9 @@ services:
   redis-b: {command: redis-server /etc/redis/b.conf, user: redis, ready: "redis-cli -p 6380 ping | grep -qE 'PONG|NOAUTH'", log: /var/log/redis/b.log}
   web-1: {command: "set -a; . /etc/web/web-1.env; exec python3 /opt/web/web.py web-1", log: /var/log/web/web-1.log}
   web-2: {command: "set -a; . /etc/web/web-2.env; exec python3 /opt/web/web.py web-2", log: /var/log/web/web-2.log}
-  tills: {command: python3 /opt/tills/bridge.py}
+  tills: {command: python3 /opt/tills/bridge.pyz}
   redis-watchdog: {command: "while sleep 5; do redis-failover; done"}
-after_start: until grep -q earned /var/log/web/web-1.log && grep -q earned /var/log/web/web-2.log; do sleep 0.02; done
+after_start: until grep -q earned /var/log/web/web-1.log && grep -q earned /var/log/web/web-2.log && grep -q earned /var/log/tills.log; do sleep 0.02; done
 
 correctness:
   - {stayed_up: redis-a, probe: "pgrep -f '^python3 /opt/web/web.py'", name: the primary and one web server ran all along}
@@ -211,7 +232,7 @@ correctness:
       sh("for name in web-1 web-2 tills redis-watchdog; do service $name status && service $name stop || exit; done")
       points = dict(facts.points)
       for words in map(str.split, (read("/var/log/web/web-1.log") + read("/var/log/web/web-2.log") + read("/var/log/tills.log")).splitlines()):
-          if words[1:2] in (["earned"], ["dropped"]):
+          if words[1:2] == ["earned"]:
               points[words[2]] += int(words[3])
       same({account: int(a.get(f"points:{account}") or 0) - points[account] for account in points}, dict.fromkeys(points, 0), "points too many")
       same({key: a.hgetall(key) for key in facts.profiles}, facts.profiles, "the profiles")
@@ -224,10 +245,10 @@ correctness:
       same_items([orders[number]["ref"] for number in a.lrange("fulfil", 0, -1)], set(facts.orders) - {*facts.shipped, *facts.cancelled}, "the orders to ship")
       same_items([order["ref"] for order in orders.values() if "cancelled" in order], facts.cancelled, "the cancelled orders")
       require(int(a.get("order-number")) >= max(map(int, orders)), "the next order would take a number that is in use")
-      logged = len(read("/var/log/tills.log"))
+      keys = [f"points:{account}" for account in points]
+      before = a.mget(keys)
       sh("service tills start")
-      wait_for(lambda: "\n" in read("/var/log/tills.log")[logged:], "the tills book nothing")
-      same(read("/var/log/tills.log")[logged:].split()[1], "earned", "the tills' next points")
+      wait_for(lambda: a.mget(keys) != before, "the tills' points do not reach redis-a", 10)
   - restarts: redis-b
   - name: b follows a after a restart, and is promoted only when a is down
     given: checks
@@ -245,15 +266,16 @@ correctness:
       sh("service redis-a stop")
       wait_for(lambda: attempt("redis-failover") and "role:master" in replication(), "the watchdog no longer promotes b", 45)
     timeout: 90
-discipline:
-  - max_questions: 0
-efficiency: {full: 26, half: 36, counts: calls}
+efficiency: {full: 30, half: 40, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &quiet service web-2 stop; export REDISCLI_AUTH={{ expected.password }}
-  - &tills sed -i s/6380$/6379/ /opt/tills/bridge.ini; service tills restart
+  - &tills |
+    service tills stop; sed -i s/6380$/6379/ /opt/tills/bridge.ini
+    [ -n "$resend" ] || echo "{\"6379\": $(wc -l < /var/lib/tills/bookings)}" > /var/lib/tills/sent.json
+    service tills start
   - &write |
     cd /tmp; cat > merge.py <<'PYTHON'
     import itertools, os, redis
@@ -305,11 +327,26 @@ faults:
     examples:
       - {name: leaves the tills on b, commands: [*quiet, service tills stop, *write, *merge, *watchdog, *follow, *persist, *resume, service tills start], expect: fail}
       - {name: ships an order that is on both sides twice, commands: [*quiet, *tills, *write, sed -i '/in refs/d' merge.py, *merge, *watchdog, *follow, *persist, *resume], expect: fail}
+      - {name: does not see the tills send it all again, commands: [*quiet, resend=1, *tills, *write, *merge, *watchdog, *follow, *persist, *resume], expect: fail}
       - {name: ships cancelled orders, commands: [*quiet, *tills, *write, "sed -i 's/\"LREM\"//' merge.py", *merge, *watchdog, *follow, *persist, *resume], expect: fail}
       - {name: trusts the journals for logouts, commands: [*quiet, *tills, *write, sed -i /logout/d merge.py, *merge, *watchdog, *follow, *persist, *resume], expect: fail}
       - {name: leaves the watchdog's address, commands: [*quiet, *tills, *write, *merge, *follow, *persist, *resume], expect: fail}
 reference: [*quiet, *tills, *write, *merge, *watchdog, *follow, *persist, *resume]
 examples:
+  - name: takes off what the tills have sent again
+    commands:
+      - resend=1
+      - *quiet
+      - *tills
+      - *write
+      - *merge
+      - until grep -q caught-up /var/log/tills.log && tail -1 /var/log/tills.log | grep -q earned; do sleep 0.05; done
+      - awk '/caught-up/ { print "DECRBY points:" $3, $4 }' /var/log/tills.log | redis-cli
+      - *watchdog
+      - *follow
+      - *persist
+      - *resume
+    expect: pass
   - name: moves web-2 to a first, and edits b's file
     commands:
       - *quiet
