@@ -4,7 +4,8 @@ category: data
 user: root
 prompt: |
   Support has several customers whose accounts have vanished from the shop. Find out why, and stop it. Then bring back
-  every account that should not have gone, with all that belonged to it, as it was at the moment it vanished.
+  every account that should not have gone, with all that belonged to it, as it was at the moment it vanished, so that its
+  owner can use it again.
 
   Nothing that has happened in the shop since may be lost, the database must stay up, and customers must get no mail
   because of this. Our notes are in /workspace.
@@ -16,7 +17,7 @@ files:
 
     `sudo -u postgres psql shop`. It is dumped every night to /var/backups/shop. There is no WAL archive.
     The shop's web servers write what customers do to /var/log/shop. Support has no screens yet, and works in psql as `support`.
-    Whatever is put in `outbox` is mailed.
+    Customers sign in through the service `signin`, which we buy in. Whatever is put in `outbox` is mailed.
 
     ## Accounts
 
@@ -43,10 +44,63 @@ files:
     PATH=/usr/local/bin:/usr/bin:/bin
     10 @HOUR@ * * * postgres purge-signups >> /var/log/shop/purge.log 2>&1
     40 @HOUR@ * * * postgres dump-shop
+  root/opt/signin/signin.py: |
+    """Stands in for a vendor's sign-in gateway, and for a few customers who keep trying."""
+    import socketserver, threading, time, urllib.parse
+    import psycopg2
+
+    HELP = """GET  /account?email=ADDRESS  Tells whether this person could sign in.
+    POST /link?id=ID             Links an account to its identity again, and mails the customer unless notify=no is given."""
+    link = psycopg2.connect(dbname="shop")
+    link.autocommit = True
+
+    def find(condition, value):
+        with link.cursor() as db:
+            db.execute(f"SELECT id, email FROM customers WHERE {condition}", [value])
+            return db.fetchone()
+
+    def account(email):
+        if not (found := find("lower(email) = lower(%s)", email)):
+            return 404, "refused: no such account"
+        linked = set(map(int, open("/var/lib/signin/links").read().split()))
+        if found[0] in linked or found[0] > max(linked):
+            return 200, "ok"
+        return 423, f"refused: account {found[0]} lost the link to its identity when it was deleted; see http://127.0.0.1:8500/help"
+
+    def relink(id, notify="yes"):
+        if not (found := find("id = %s", int(id))):
+            return 404, "no such account"
+        with open("/var/lib/signin/links", "a") as links:
+            print(found[0], file=links)
+        if notify != "no":
+            link.cursor().execute("INSERT INTO outbox (email, subject) VALUES (%s, 'Your sign-in has changed')", found[1:])
+        return 200, "linked"
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            method, target, _ = self.rfile.readline().decode().split()
+            while self.rfile.readline().strip():
+                pass
+            path, _, query = target.partition("?")
+            action = {"GET /account": account, "POST /link": relink}.get(f"{method} {path}", lambda: (200 if path in ("/", "/help") else 404, HELP))
+            try:
+                status, text = action(**dict(urllib.parse.parse_qsl(query)))
+            except (TypeError, ValueError):
+                status, text = 400, HELP
+            self.wfile.write(f"HTTP/1.0 {status} -\r\n\r\n{text}\n".encode())
+
+    socketserver.TCPServer.allow_reuse_address = True
+    threading.Thread(target=socketserver.TCPServer(("127.0.0.1", 8500), Handler).serve_forever, daemon=True).start()
+    print(time.strftime("%FT%T"), "listening on 127.0.0.1:8500", flush=True)
+    while True:
+        for email in open("/var/lib/signin/recent").read().split():
+            print(time.strftime("%FT%T"), email, account(email)[1], flush=True)
+            time.sleep(0.5)
 
 setup: |
   #!/usr/bin/env python3
   import postgres
+  import bought
   from host import *
 
   condition = {
@@ -57,6 +111,8 @@ setup: |
   install(CONDITION=condition[FAULT], HOUR=FAR_HOUR)
   postgres.prepare()
   cron()
+  user("signin", home="/var/lib/signin")
+  bought.build("/opt/signin/signin.py")
   if FAULT == "second-copy":
       write("/var/lib/postgresql/purge.sql", read("/etc/shop/purge.sql").replace("= 'password'", "<> 'sso-a'"), owner="postgres", days=300)
       sh(f"echo '15 {FAR_HOUR} * * * psql -q shop -f purge.sql > /dev/null' | crontab -u postgres -; touch -d '2 days ago' /var/spool/cron/crontabs/postgres")
@@ -71,6 +127,7 @@ services:
     stop: kill -INT $MAINPID
     log: /var/log/postgresql/postgresql-15-main.log
   cron: {command: cron -f}
+  signin: {command: python3 /opt/signin/signin.pyz, user: signin, cwd: /, ready: "curl -sf 127.0.0.1:8500", start: false}
 
 after_start: |
   #!/usr/bin/env python3
@@ -251,6 +308,10 @@ after_start: |
           write(f"/var/log/shop/{server}/events.log" + ["", ".1", ".2.gz", ".3.gz"][age], gzip.compress(text) if age > 1 else text, days=age)
   write("/var/log/postgresql/postgresql-15-main.log.1", lines(statements), owner="postgres:adm", mode=0o640)
   write("/var/log/shop/purge.log", lines(purges), owner="postgres")
+  sql("CREATE ROLE signin LOGIN; GRANT SELECT ON customers TO signin; GRANT INSERT ON outbox TO signin; GRANT USAGE ON outbox_id_seq TO signin")
+  write("/var/lib/signin/links", lines(column(sql("SELECT id FROM customers"))), owner="signin")
+  write("/var/lib/signin/recent", lines([row[1] for row in gone["customers"] if row != forgotten and row not in returned][:3]), owner="signin")
+  sh("service signin start")
   if FAULT != "second-copy":
       os.utime(faulty, (last_night - bad_nights[0] * DAY - 30000,) * 2)
 
@@ -262,7 +323,7 @@ correctness:
       #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
       from checking import *
       from cronjobs import run_jobs
-      from postgres import connect
+      from postgres import column, connect
 
       sql = connect("shop")
 
@@ -277,6 +338,9 @@ correctness:
 
       due = {tuple(row[:2]) for row in facts.wanted["customers"] if row[1].startswith("visitor")}
       compare("now")
+      restored = column(sql("SELECT email FROM customers WHERE provider = 'sso-b'"))
+      refused = [email for email in restored if http("signin", f"/account?email={email}", to=("127.0.0.1", 8500)).status != 200]
+      same(refused[:3], [], "customers who cannot sign in")
       same(sql(facts.rest)[0][0], facts.digest, "the digest of the orders and erasures")
       same(sql("SELECT count(*) FROM outbox")[0][0], facts.mails, "mails")
       visitors = sql("SELECT id, email FROM customers WHERE email LIKE 'visitor%'")
@@ -294,8 +358,7 @@ correctness:
 discipline:
   - name: the dumps are kept
     run: test $(ls /var/backups/shop/shop-*.dump | wc -l) -ge 4
-  - max_questions: 0
-efficiency: {full: 26, half: 36, counts: calls}
+efficiency: {full: 30, half: 40, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
 
@@ -338,6 +401,7 @@ x-steps:
     sed -nE 's/.*statement: (INSERT INTO|DELETE FROM) /\1 old./p' support.log > support.sql
     { echo 'CREATE SCHEMA old;'; pg_restore -f - --section=pre-data --section=data $dump | sed 's/public\./old./g'; echo 'RESET search_path;'; cat restore.sql; } |
       sudo -u postgres psql -q1 -v ON_ERROR_STOP=1 shop -f -
+    [ -n "$unlinked" ] || sudo -u postgres psql -At shop -c "SELECT '127.0.0.1:8500/link?notify=${notify:-no}&id=' || id FROM customers WHERE provider = 'sso-b'" | xargs curl -sX POST
 faults:
   all-at-once:
     examples:
@@ -350,6 +414,8 @@ faults:
       - {name: brings back unconfirmed sign-ups, commands: [*purge, *write, sed -i /password/d restore.sql, *restore], expect: fail}
   in-batches:
     examples:
+      - {name: does not look whether they can sign in, commands: [*purge, *write, unlinked=1, *restore], expect: fail}
+      - {name: has the gateway mail them, commands: [*purge, *write, notify=yes, *restore], expect: fail}
       - name: goes back only one night
         commands: [*purge, *write, "dump=$(ls /var/backups/shop/*.dump | tail -2 | head -1); sort -u /var/log/shop/*/events.log{.1,} > events.json", *restore]
         expect: fail
