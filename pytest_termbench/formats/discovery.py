@@ -124,7 +124,7 @@ class Finder:
             return None
         above = self.owner(parent)
         own = self._layout(path) if os.path.isdir(path) else None
-        if above and own and not own.format and _belongs_to(own, above):
+        if above and own and (own.yields or not own.format) and _belongs_to(own, above):
             own = None
         if own or above:
             return own or above
@@ -135,12 +135,12 @@ class Finder:
         if folder in self._shared and not any(os.path.isfile(folder / name) for name in _DEFINING_FILES):
             return None
         found = layouts.recognize(folder, self._listing)
-        if found and found.format:
+        if found and found.format and not found.yields:
             return found
         # Before our own complaint: another format may well read a layout that we do not.
         if target := self._foreign_format(folder):
             return Layout("task", folder, target)
-        if self._is_fixture(folder) and not (found and not found.problem):
+        if self._is_fixture(folder) and (not found or found.problem or found.yields):
             return Layout("fixtures", folder)
         if not found and self._real_path(folder).parent.parent == self._datasets:
             return Layout("dataset", folder)
@@ -257,7 +257,7 @@ def _belongs_to(inner: Layout, outer: Layout) -> bool:
     """Return True if `inner` is only a part of `outer`, such as a task's step, a fixture or a pack's drafts."""
     if outer.kind == "task":
         return True
-    return bool(inner.problem) and (outer.kind == "fixtures" or inner.kind == outer.kind)
+    return bool(inner.problem or inner.yields) and (outer.kind == "fixtures" or inner.kind == outer.kind)
 
 
 def _fixture_folders(files: Iterable[Path]) -> frozenset[Path]:

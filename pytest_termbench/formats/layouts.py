@@ -50,6 +50,8 @@ class Layout(NamedTuple):
     """The import path of the format that loads it."""
     problem: str = ""
     """Why it cannot be loaded, as a whole message."""
+    yields: bool = False
+    """It was told by a common file name, so another format's claim or a fixture folder comes first."""
 
 
 def is_scenario(path: Path) -> bool:
@@ -118,7 +120,7 @@ def _terminal_bench_1(files: _Files) -> Layout | None:
     if not (named or by_content) and (broken := _broken_task(files)):
         return broken
     if TASK_1_FILE in files.names:
-        return Layout("task", files.folder, TERMINAL_BENCH)
+        return Layout("task", files.folder, TERMINAL_BENCH, yields=True)
     reason = f"a task in Terminal-Bench 1's layout needs it, and the folder has one's {files.shown(marks)}"
     return _lacking("task", files, TASK_1_FILE, reason)
 

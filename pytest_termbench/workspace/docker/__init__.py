@@ -14,6 +14,8 @@ list of what is done by hand, and why:
 - Builds, without `DockerImage`. It has no BuildKit and no time limit, and keeps the whole log in memory.
 - Pulls, since `create()` ignores an error that the engine reports in the middle of one, and has no time limit.
 - Removal, since `stop()` fails on a container that the engine is already removing.
+- For Compose, a subclass of `DockerCompose`, which would pass on our whole environment and wait without end. A
+  project's networks, the waiting and the removal use the engine's API, as they must hold after we are killed too.
 - Seeing that an engine accepts connections (address.py), so that a machine with none never imports the client.
 - ssh:// (ssh.py), since the client needs paramiko for it even when told to use the ssh command.
 - Asking how a container ended (losses.py), which testcontainers has no call for.
