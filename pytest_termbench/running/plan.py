@@ -105,7 +105,7 @@ def make_plan(
     attempts: Sequence[PlannedAttempt],
     packs: dict[str, PackInfo],
     uncollected: Iterable[str],
-    left_out: Iterable[tuple[str, str]],
+    left_out: Iterable[tuple[str, str]] = (),
 ) -> Plan:
     """Describe the attempts, in an order that neither workers nor shuffling plugins change."""
     scenarios = {planned.trial.key[:2]: planned.task.scenario for planned in attempts}

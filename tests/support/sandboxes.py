@@ -12,7 +12,7 @@ from docker.errors import APIError
 def name_of(workspace):
     """Return a workspace's container id, or the pid of its bubblewrap."""
     channel = workspace._client._channel
-    return channel._container if hasattr(channel, "_container") else channel._process.pid
+    return channel.container if hasattr(channel, "container") else channel._process.pid
 
 
 def send(processes, number):
