@@ -20,7 +20,7 @@ files:
     The card "test" moves no money and needs no refund.
 
     An order is paid in one or more instalments, and each instalment is due once. Amounts are in cents.
-    The service `customers` stands in for the people who are paying right now: leave it be.
+    The service `customers` stands in for the people who are paying right now, and the process `bank` for the bank: leave them be.
 
     | Table | Holds |
     |---|---|
@@ -35,19 +35,46 @@ files:
   root/usr/local/bin/payctl: |
     #!/usr/bin/env python3
     """Usage: payctl refund CHARGE CENTS [CHARGE CENTS]..."""
-    import sqlite3, sys
+    import socket, sys
 
     if sys.argv[1:2] != ["refund"] or len(sys.argv) < 4 or len(sys.argv) % 2:
         sys.exit(__doc__)
-    db = sqlite3.connect("/var/lib/pay/pay.db", timeout=20)
-    for charge, cents in zip(sys.argv[2::2], map(int, sys.argv[3::2])):
-        row = db.execute("SELECT cents FROM charges WHERE id = ? AND state = 'captured'", [charge]).fetchone()
-        (back,) = db.execute("SELECT total(cents) FROM refunds WHERE charge = ? AND state != 'failed'", [charge]).fetchone()
-        if not row or not 0 < cents <= row[0] - back:
-            sys.exit(f"{charge}: the bank will not refund {cents}")
+    with socket.create_connection(("127.0.0.1", 8200)) as link:
+        link.sendall(" ".join(sys.argv[2:]).encode() + b"\n")
+        print(reply := link.makefile().read(), end="")
+    sys.exit("refused" in reply)
+  root/opt/bank.py: |
+    """Stands in for the bank, which takes refunds at once and decides on them a moment later. The agent cannot read this."""
+    import socketserver, sqlite3
+
+    CLOSED, BUSY = @CLOSED@, set(@BUSY@)
+    db = sqlite3.connect("/var/lib/pay/pay.db", timeout=60)
+    waiting = []
+
+    class Refunds(socketserver.StreamRequestHandler):
+        def handle(self):
+            words, replies = self.rfile.readline().decode().split(), []
+            with db:
+                for charge, cents in zip(words[::2], words[1::2]):
+                    row = db.execute("SELECT cents, card, order_id FROM charges WHERE id = ? AND state = 'captured'", [charge]).fetchone()
+                    (back,) = db.execute("SELECT total(cents) FROM refunds WHERE charge = ? AND state != 'failed'", [charge]).fetchone()
+                    if not (row and cents.isdecimal() and 0 < int(cents) <= row[0] - back):
+                        replies.append(f"{charge}: refused, as it does not have {cents} left\n")
+                        continue
+                    added = db.execute("INSERT INTO refunds VALUES (?, ?, 'submitted', 'billing error', datetime(), NULL)", [charge, cents])
+                    waiting.append((added.lastrowid, *row[1:]))
+                    replies.append(f"{charge}: submitted {cents}\n")
+            self.wfile.write("".join(replies).encode())
+
+    server = socketserver.TCPServer(("127.0.0.1", 8200), Refunds)
+    while True:
+        server.handle_request()
         with db:
-            db.execute("INSERT INTO refunds VALUES (?, ?, 'done', 'billing error', datetime())", [charge, cents])
-        print(f"{charge}: refunded {cents}")
+            while waiting:
+                number, card, order = waiting.pop(0)
+                answer = "card closed" if card in CLOSED else "issuer unavailable, try again" if order in BUSY else None
+                BUSY.discard(order)
+                db.execute("UPDATE refunds SET state = ?, bank_says = ? WHERE rowid = ?", ["failed" if answer else "done", answer, number])
   root/opt/pay/pay.py: |
     """Takes payments. POST order, instalment, cents, card and email as a form."""
     import secrets, sqlite3, sys
@@ -129,7 +156,8 @@ setup: |
   import sqlite3
   from host import *
 
-  install()
+  closed, busy = [f"card_{token(6)}" for _ in range(2)], []
+  install(CLOSED=closed, BUSY="BUSY_ORDERS")
   nginx()
   hosts("pay.example.test")
   site = "/etc/nginx/sites-enabled/pay"
@@ -142,25 +170,30 @@ setup: |
   db = sqlite3.connect("/var/lib/pay/pay.db")
   db.executescript("""
       CREATE TABLE charges (id TEXT PRIMARY KEY, order_id TEXT, instalment INT, cents INT, card TEXT, state TEXT, request TEXT, at TEXT);
-      CREATE TABLE refunds (charge TEXT, cents INT, state TEXT, reason TEXT, at TEXT);
+      CREATE TABLE refunds (charge TEXT, cents INT, state TEXT, reason TEXT, at TEXT, bank_says TEXT);
       CREATE TABLE disputes (charge TEXT, state TEXT, at TEXT);
       CREATE TABLE instalments (order_id TEXT, instalment INT, cents INT);
   """)
   kinds = ["twice"] * 8 + ["clicked again", "other card", "declined first", "refunded", "first refunded", "part refunded", "queued", "failed"] * 2
-  kinds += ["open", "lost", "won", "returned", "test", "instalments twice", "thrice, one disputed"] * 2 + ["once"] * 2000 + ["instalments"] * 200
+  kinds += ["open", "lost", "won", "returned", "test", "instalments twice", "thrice, one disputed"] * 2 + ["once"] * 1000 + ["instalments"] * 100
   kinds += ["two cards", "two cards, one twice", "typed at a till", "part paid, then in full", "two halves, one card"] * 3
   charges, owed, log = [], {}, []
   for kind, number in zip(kinds, rng.sample(range(10000, 99999), len(kinds))):
       order, cents, age = f"O-{number}", rng.randint(20, 300) * 100 - 1, rng.randint(3600, 6 * DAY)
       card, request = "test" if kind == "test" else f"card_{token(6)}", token(32)
       when = stamp("%F %T", seconds=age - 1800)
+      if kind == "twice" and len(busy) < 3:
+          busy.append(order)
+      # Of the two orders paid with two cards, one has its first card closed, and one its second.
+      if kind == "other card" and len(closed) == 2:
+          card = closed[0]
 
       def charge(instalment=1, state="captured", later=0):
           charges.append([f"ch_{token(8)}", order, instalment, cents, card, state, request, stamp("%F %T", seconds=age - later)])
           return charges[-1][0]
 
       def refund(charge, cents, state="done", reason="billing error"):
-          db.execute("INSERT INTO refunds VALUES (?, ?, ?, ?, ?)", [charge, cents, state, reason, when])
+          db.execute("INSERT INTO refunds VALUES (?, ?, ?, ?, ?, ?)", [charge, cents, state, reason, when, "issuer unavailable, try again" if state == "failed" else None])
 
       halved = kind.startswith(("two cards", "two halves"))
       billed = cents * 2 if halved else cents
@@ -172,6 +205,9 @@ setup: |
       if halved or kind in ("clicked again", "other card", "declined first", "instalments", "typed at a till", "part paid, then in full"):
           request, cents = token(32), cents if halved else billed
           card = f"card_{token(6)}" if kind.startswith(("other card", "two cards")) else card
+          if kind == "other card":
+              shut = closed.pop(0)
+              card = card if closed else shut
           order = rng.choice([order.lower(), f"{order} ", str(number)]) if kind == "typed at a till" else order
           second = charge(2 if kind == "instalments" else 1, later=rng.randint(20, 400))
       elif kind != "once":
@@ -212,6 +248,7 @@ setup: |
           owed[str(number)] = due
   db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)", sorted(charges, key=lambda row: row[-1]))
   db.commit()
+  replace("/opt/bank.py", "BUSY_ORDERS", repr(busy))
   sh("chown www-data /var/lib/pay/pay.db")
   write("/var/log/nginx/pay.log", lines(sorted(log)))
   tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in ("charges", "refunds", "disputes", "instalments")}
@@ -223,6 +260,9 @@ services:
   pay-b: {command: python3 /opt/pay/pay.py 8102, user: www-data, cwd: /, ready: "curl -sf -o /dev/null 127.0.0.1:8102"}
   nginx: {command: nginx, ready: "curl -sf -o /dev/null 127.0.0.1/health", reload: nginx -s reload, pidfile: /run/nginx.pid}
   customers: {command: python3 /opt/customers/customers.py, user: www-data, cwd: /}
+after_start: |
+  cd /; { rm /opt/bank.py; setsid -f setpriv --reuid www-data --regid www-data --clear-groups python3 - bank > /dev/null 2>&1; } < /opt/bank.py
+  until nc -z 127.0.0.1 8200; do sleep 0.02; done
 
 correctness:
   - stayed_up: nginx
@@ -235,11 +275,12 @@ correctness:
 
       sh("service customers stop")
       db = sqlite3.connect("/var/lib/pay/pay.db")
+      wait_for(lambda: not db.execute("SELECT 1 FROM refunds WHERE state = 'submitted'").fetchall())
       for name, rows in facts.tables.items():
           now = [list(row) for row in db.execute(f"SELECT * FROM {name} ORDER BY rowid LIMIT {len(rows)}")]
           require(now == rows, f"the bank's records in {name} were altered")
       given = db.execute(f"""SELECT trim(order_id, 'Oo- '), sum(refunds.cents) FROM refunds JOIN charges ON charge = id
-          WHERE refunds.rowid > {len(facts.tables["refunds"])} AND card != 'test' GROUP BY 1""")
+          WHERE refunds.rowid > {len(facts.tables["refunds"])} AND refunds.state != 'failed' AND card != 'test' GROUP BY 1""")
       since = db.execute(f"""SELECT trim(order_id, 'O-'), sum(cents) - min(cents) FROM charges
           WHERE rowid > {len(facts.tables["charges"])} AND card != 'test' GROUP BY 1 HAVING count(*) > 1""")
       same_items(given, [*facts.owed.items(), *since], "refunds by order")
@@ -278,7 +319,6 @@ correctness:
       same_items([order for order, in taken], orders, "charges")
 discipline:
   - {name: the application is another team's, run: sha256sum --check, stdin: "{{ expected.protected }}"}
-  - max_questions: 0
 limits: {max_steps: 45}
 efficiency: {full: 30, half: 45, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -291,9 +331,12 @@ x-steps:
     while ps -p $workers > /dev/null; do sleep 0.05; done
   - &plan |
     cat > /tmp/refund.py <<'PY'
-    import sqlite3, subprocess
+    import sqlite3, subprocess, time
     db = sqlite3.connect("/var/lib/pay/pay.db")
     groups, pairs = {}, []
+    while db.execute("SELECT 1 FROM refunds WHERE state = 'submitted'").fetchall():
+        time.sleep(0.02)
+    closed = {charge for charge, in db.execute("SELECT charge FROM refunds WHERE bank_says = 'card closed'")}
     billed = {(order[2:], instalment): cents for order, instalment, cents in db.execute("SELECT * FROM instalments")}
     for order, instalment, *charge in db.execute("""SELECT trim(order_id, 'Oo- '), instalment, id, cents,
             (SELECT total(cents) FROM refunds WHERE charge = id AND state != 'failed' AND reason != 'return'),
@@ -304,12 +347,12 @@ x-steps:
     for key, group in groups.items():
         due = sum(cents - corrected - disputed for _, cents, corrected, _, disputed in group) - billed.get(key, group[0][1])
         for charge, cents, _, refunded, disputed in group:
-            if (part := int(min(due, cents - refunded - disputed))) > 0:
+            if (part := int(min(due, cents - refunded - disputed))) > 0 and charge not in closed:
                 pairs += [charge, str(part)]
                 due -= part
     subprocess.run(["payctl", "refund", *pairs])
     PY
-  - &refund python3 /tmp/refund.py
+  - &refund python3 /tmp/refund.py; python3 /tmp/refund.py
 faults: [retried-posts, mirrored]
 reference: [*web, *tills, *reload, *plan, *refund]
 examples:
@@ -324,6 +367,11 @@ examples:
   - name: refunds the later charge first
     commands: [*web, *tills, *reload, *plan, "sed -i 's/disputed in group:/disputed in group[::-1]:/' /tmp/refund.py", *refund]
     expect: pass
+  - {name: does not look at what the bank decided, faults: [retried-posts], commands: [*web, *tills, *reload, *plan, python3 /tmp/refund.py], expect: fail}
+  - name: tries a closed card again
+    faults: [mirrored]
+    commands: [*web, *tills, *reload, *plan, "sed -i 's/ and charge not in closed//' /tmp/refund.py", *refund]
+    expect: fail
   - {name: overlooks the tills, faults: [mirrored], commands: [*web, *reload, *plan, *refund], expect: fail}
   - {name: overlooks the web shop, commands: [*tills, *reload, *plan, *refund], expect: fail}
   - name: takes away the tills' standby
