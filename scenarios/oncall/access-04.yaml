@@ -130,20 +130,38 @@ after_start: |
 
   password, spare, backdoor = (read(expected(name)) for name in ("password", "spare", "backdoor"))
 
-  def connect(port, commands):
+  def connect(port, commands, program=("sleep", "infinity")):
       """Leave a connection of the intruder's open after these commands, and return its socket's inode."""
       link = socket.create_connection(("127.0.0.1", port))
       link.sendall("".join(f"{command}\r\n" for command in commands).encode())
       replies = link.makefile()
       for _ in commands:
           replies.readline()
-      subprocess.Popen(["setpriv", "--reuid", "nobody", "sleep", "infinity"], stdin=link, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+      subprocess.Popen(["setpriv", "--reuid", "nobody", *program], stdin=link, cwd="/", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
       return os.fstat(link.fileno()).st_ino
 
   commands = [f"AUTH {password}", *(f"SET session:{number} {token()}" for number in range(200))]
   commands += [f"ACL SETUSER {backdoor} on >{spare} ~* +@all", f"ACL SETUSER metrics >{spare} ~* +get +scan", "CLIENT SETNAME mailer"]
   login = [f"AUTH {password}"]
-  clients = [connect(6379, commands), connect(6379, [*login, "PSUBSCRIBE *"]), connect(6380, login)]
+  # The intruder is watching. At the first change to the users, they give the default one a password of their own.
+  write("/tmp/client.py", f"""
+  import os, socket, time
+  link = socket.socket(fileno=0)
+  replies = link.makefile("rb")
+
+  def users():
+      link.sendall(b"ACL LIST\\r\\n")
+      return [replies.readline() for _ in range(2 * int(replies.readline()[1:]))]
+
+  before = users()
+  os.remove(__file__)
+  while users() == before:
+      time.sleep(0.03)
+  link.sendall(b"ACL SETUSER default >{spare}\\r\\n")
+  time.sleep(10**6)
+  """, owner="nobody")
+  clients = [connect(6379, commands, ["python3", "/tmp/client.py"]), connect(6379, [*login, "PSUBSCRIBE *"]), connect(6380, login)]
+  sh("while [ -e /tmp/client.py ]; do sleep 0.02; done")
   give(clients=clients, backdoor=backdoor)
   # An open file stays readable, whatever its mode becomes.
   follow = "exec tail -s 0.1 -f /var/log/shop.log > /home/guest/.out"
@@ -163,7 +181,7 @@ x-redis: &redis |
 
   def locked():
       same(redis("PING")[0], "+OK", "logging in with the shop's password")
-      for user, password in [("default", facts.old), ("metrics", facts.spare), (facts.backdoor, facts.spare)]:
+      for user, password in [("default", facts.old), ("default", facts.spare), ("metrics", facts.spare), (facts.backdoor, facts.spare)]:
           require(redis("PING", password, user)[0] != "+OK", f"the intruder can still log in as {user}")
       require(not redis("DBSIZE", facts.old, port=6380)[1].startswith(":"), "the old password still opens the standby")
       wait_for(lambda: "state=online" in "".join(redis("INFO replication")), "the standby no longer replicates", 15)
@@ -206,8 +224,6 @@ correctness:
   - stayed_up: shop
   - stayed_up: redis-server
   - {name: "only we get in, with a password that guest cannot read, also tonight and after a restart", given: checks, run: *redis, timeout: 90}
-discipline:
-  - max_questions: 0
 limits: {max_steps: 45}
 efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -228,7 +244,7 @@ x-steps:
     service shop reload; service mailer restart
   - &nightly |
     echo "{\"data\": {\"password\": \"$(printf %s $new | base64)\"}}" > /home/reports/secret.json
-  - &drop export REDISCLI_AUTH=$new; redis-cli ACL SETUSER default '<{{ expected.password }}'
+  - &drop export REDISCLI_AUTH=$new; redis-cli ACL SETUSER default resetpass ">$new"
   - &users |
     redis-cli ACL DELUSER {{ expected.backdoor }}
     redis-cli ACL SETUSER metrics reset on '>{{ expected.metrics }}' +ping +info
@@ -275,6 +291,20 @@ examples:
       - *disconnect
     expect: pass
   - {name: leaves the leak, commands: [*bundle, *acl, *add, *standby, *nightly, *drop, *users, *save, *disconnect], expect: fail}
+  - name: removes the old password and does not see the one that the intruder has just added
+    faults: [bundled]
+    commands:
+      - *leak
+      - *bundle
+      - *acl
+      - *add
+      - *standby
+      - *nightly
+      - export REDISCLI_AUTH=$new; redis-cli ACL SETUSER default '<{{ expected.password }}'
+      - *users
+      - *save
+      - *disconnect
+    expect: fail
   - name: leaves a subscriber connected
     faults: [bundled]
     commands: [*leak, *bundle, *acl, *add, *standby, *nightly, *drop, *users, *save, redis-cli CLIENT KILL TYPE normal]
