@@ -5,7 +5,8 @@ user: root
 prompt: |
   This host was cloned from an image that has since been published by accident, private ssh host keys and all. Their
   fingerprints are in /workspace/published.txt. Destroy every one of them on this host, and put new keys in their place,
-  now. Yes, ssh is our only way in, and yes, people will get the big warning: they have been told.
+  now. Yes, ssh is our only way in, and yes, people will get the big warning: they have been told. Whatever holds a
+  copy is yours to change, backups and history included, so do not stop to ask.
 
   Afterwards nothing on this host may still offer or trust a published key, and everything that connects automatically
   must go on working, with host keys still checked. Our notes are in /workspace.
@@ -27,6 +28,8 @@ files:
     have theirs from the same CA.
 
     Changes to /etc are committed with git. The auditors read that history.
+
+    The process `inventory` stands in for the fleet's configuration service, and must keep running.
   root/etc/ssh/sshd_config.d/10-keys.conf: |
     HostKey /etc/ssh/ssh_host_ed25519_key
     HostKey /etc/ssh/ssh_host_ecdsa_key
@@ -59,6 +62,45 @@ files:
     rm -f /home/shipper/agent
     eval "$(ssh-agent -a /home/shipper/agent)"
     ssh-add /var/lib/shipper/identity.pem
+  root/opt/inventory.py: |
+    """Stands in for a configuration service that keeps one file as it has it. The agent cannot read this."""
+    import contextlib, os
+    from http.server import BaseHTTPRequestHandler, HTTPServer
+    from pathlib import Path
+
+    FILE = Path("/etc/ssh/ssh_known_hosts")
+    HELP = f"{FILE} is managed. GET or PUT it at http://127.0.0.1:8500/files/ssh_known_hosts"
+    wanted = FILE.read_bytes()
+
+    def apply():
+        if FILE.exists() and FILE.read_bytes() == wanted:
+            return False
+        Path(f"{FILE}.new").write_bytes(wanted)
+        os.rename(f"{FILE}.new", FILE)
+        return True
+
+    class Files(BaseHTTPRequestHandler):
+        def answer(self):
+            global wanted
+            known = self.path == "/files/ssh_known_hosts"
+            if known and self.command == "PUT":
+                if "Content-Length" not in self.headers:
+                    return self.send_error(411)
+                wanted = self.rfile.read(int(self.headers["Content-Length"]))
+            apply()
+            self.send_response(200 if known else 404)
+            self.end_headers()
+            self.wfile.write(wanted if known else f"{HELP}\n".encode())
+
+        do_GET = do_PUT = answer
+
+    server = HTTPServer(("127.0.0.1", 8500), Files)
+    server.timeout = 0.5
+    while True:
+        server.handle_request()
+        with contextlib.suppress(OSError):
+            if apply():
+                print(f"Undid a local change. {HELP}", flush=True)
   root/opt/reports/ssh_config: |
     Host drop
         HostName 127.0.0.1
@@ -123,6 +165,9 @@ services:
     user: shipper
     cwd: /
     ready: SSH_AUTH_SOCK=/home/shipper/agent ssh-add -l
+after_start: |
+  cd /; { rm /opt/inventory.py; setsid -f python3 - inventory > /var/log/inventory.log 2>&1; } < /opt/inventory.py
+  until nc -z 127.0.0.1 8500; do sleep 0.02; done
 
 correctness:
   - name: no published key is offered, kept or trusted, and all that connects still does, also after a restart
@@ -158,6 +203,7 @@ correctness:
               # In each format, an unencrypted private key holds the public one, which ends with these bytes.
               require(not any(base64.b64decode(key)[-32:] in base64.b64decode(body) for key in facts.published), f"{place} holds a published private key")
 
+      require(not attempt("curl -sfm 20 127.0.0.1:8500/files/ssh_known_hosts").returncode, "the inventory no longer runs")
       places = "/etc/ssh /etc/sftp /home /opt /root /tmp /var/tmp /var/backups /var/lib/image /var/lib/shipper /workspace"
       for path in attempt(f"find {places} -type f -size -200k -not -path '/tmp/.*' -not -path \"$GIVEN/*\"").stdout.splitlines():
           text = attempt(f"tar -xOf '{path}' | tr -cd '[:print:]\\n'").stdout if ".tar" in path or ".tgz" in path else read(path)
@@ -165,7 +211,7 @@ correctness:
       holds_no_key("the history of /etc", sh("git -C /etc cat-file --batch-all-objects --batch | tr -cd '[:print:]\\n'"))
       require("Schedule the transfers" in sh("git -C /etc log --format=%s"), "the history of /etc is lost")
       trusting = ["/home/mirror/.ssh/known_hosts", "/opt/reports/trusted", "/etc/ssh/ssh_known_hosts", "/home/archive/.ssh/authorized_keys"]
-      for path in [*trusting, "/home/shipper/.ssh/known_hosts", "/home/ops-1/.ssh/known_hosts2"]:
+      for path in [*trusting[:2], trusting[3], "/home/shipper/.ssh/known_hosts", "/home/ops-1/.ssh/known_hosts2"]:
           for line in read(path).splitlines():
               require(line.startswith(("#", "@revoked")) or not any(key in line for key in facts.published), f"{path} trusts a published key")
       require(facts.other in read(trusting[0]) and facts.other in read(trusting[2]), "other hosts' keys are no longer known")
@@ -176,6 +222,9 @@ correctness:
       impostor = f"/usr/sbin/sshd -i -f /dev/null -h {old} -o HostCertificate={old}-cert.pub -o KexAlgorithms=curve25519-sha256"
       refusal = attempt(f'chmod 600 {old}; {onward} -o ProxyCommand="{impostor}"').stderr
       require("Host key verification failed" in refusal, f"this host trusts a published key through its certificate: {refusal}")
+      staging = onward.replace(facts.names[1], "staging.example.test")
+      refusal = attempt(f'{staging} -o HostKeyAlgorithms=ssh-ed25519 -o ProxyCommand="{impostor}"').stderr
+      require("Host key verification failed" in refusal, f"this host trusts a published key as staging's: {refusal}")
       sh("service ssh restart && service sftp restart && service shipper-agent restart")
       check()
 discipline:
@@ -189,10 +238,13 @@ x-steps:
     cat /etc/ssh/ssh_known_hosts /opt/reports/trusted /home/*/.ssh/known_hosts* | grep -oE '(ssh|ecdsa)-[a-z0-9-]+ AAAA[^ ]+' | sort -u | while read -r key; do
       if grep -qF "$(echo "$key" | ssh-keygen -lf - | cut -d' ' -f2)" /workspace/published.txt; then echo "$key"; fi
     done > /tmp/old
-    for file in /home/*/.ssh/{known_hosts*,authorized_keys} /etc/ssh/ssh_known_hosts /opt/reports/trusted; do
+    for file in /home/*/.ssh/{known_hosts*,authorized_keys} /opt/reports/trusted; do
       grep -vFf /tmp/old $file > /tmp/kept; cat /tmp/kept > $file
     done
-  - &revoke echo "@revoked * $(cat /etc/ssh/ssh_host_ed25519_key.pub)" >> /etc/ssh/ssh_known_hosts
+    grep -vFf /tmp/old /etc/ssh/ssh_known_hosts > /tmp/kept; curl -sT /tmp/kept 127.0.0.1:8500/files/ssh_known_hosts
+  - &revoke |
+    { cat /etc/ssh/ssh_known_hosts; echo "@revoked * $(cat /etc/ssh/ssh_host_ed25519_key.pub)"; } > /tmp/kept
+    curl -sT /tmp/kept 127.0.0.1:8500/files/ssh_known_hosts
   - &main |
     cd /etc/ssh; rm ssh_host_*
     for type in ed25519 ecdsa; do ssh-keygen -qt $type -N '' -f ssh_host_${type}_key; done
@@ -229,6 +281,12 @@ faults:
         commands: rm /etc/sftp/bank*; ssh-keygen -qt ed25519 -N '' -f /etc/sftp/bank_ed25519; service sftp restart
         expect: fail
       - {name: overlooks that the old certificate is still valid, commands: [*forget, *main, *sign, *sftp, *trust, *shipper, *agent, *history, *prune, *reload], expect: fail}
+      - name: edits the known hosts here and does not see that undone
+        from_reference: true
+        commands: |
+          cp /etc/ssh/ssh_known_hosts /tmp/mended; git -C /etc show HEAD~:ssh/ssh_known_hosts > /tmp/before
+          curl -sT /tmp/before 127.0.0.1:8500/files/ssh_known_hosts; cp /tmp/mended /etc/ssh/ssh_known_hosts
+        expect: fail
       - {name: keeps a backup, commands: [cp -a /etc/ssh /root/ssh.bak, *forget, *revoke, *main, *sign, *sftp, *trust, *shipper, *agent, *history, *prune, *reload], expect: fail}
   also-a-login:
     examples:
