@@ -23,7 +23,9 @@ files:
     | https://settle.example.test/ | Settlement. Needs a client certificate from our CA. These last three years, and are sent with no chain. |
     | https://feed.example.test:8443/ | The price feed (service `feed`, not behind nginx) |
 
-    Card terminals use the first two, and speak only TLS 1.2 with RSA. All other clients prefer ECDSA.
+    Card terminals use the first two, and speak only TLS 1.2 with RSA. Most other clients prefer ECDSA.
+
+    The process `partners` stands in for some of those who are calling right now, from 127.0.5.x: leave it be.
   certificates.md: |
     # Certificates
 
@@ -81,6 +83,7 @@ files:
         listen 443 ssl default_server;
         server_name api.example.test @ALIAS@;
         access_log /var/log/nginx/api.log tls;
+        error_log /var/log/nginx/api-error.log info;
         ssl_certificate     /etc/certs/live/api/fullchain.pem;
         ssl_certificate_key /etc/certs/live/api/key.pem;
         ssl_certificate     /etc/certs/live/api-rsa/fullchain.pem;
@@ -114,6 +117,21 @@ files:
         access_log /var/log/status/access.log;
         location / { return 200 "all systems go\n"; }
     }
+  root/opt/partners.py: |
+    """Stands in for partners' machines, one of which knows a single curve. The agent cannot read this."""
+    import contextlib, socket, ssl, time
+
+    usual, strict = (ssl.create_default_context(cafile="/etc/pki/root.pem") for _ in range(2))
+    strict.maximum_version = ssl.TLSVersion.TLSv1_2
+    strict.set_ciphers("ECDHE-RSA-AES256-GCM-SHA384")
+    strict.set_ecdh_curve("secp384r1")
+    while True:
+        for context, source, agent in [(usual, "127.0.5.12", "okhttp/4.12"), (strict, "127.0.5.31", "BankLink/2.4")]:
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", 443), 10, (source, 0)) as plain:
+                with context.wrap_socket(plain, server_hostname="api.example.test") as link:
+                    link.sendall(f"GET /quotes HTTP/1.0\r\nHost: api.example.test\r\nUser-Agent: {agent}\r\n\r\n".encode())
+                    link.makefile("rb").read()
+        time.sleep(1)
   root/opt/feed/feed.py: |
     """The price feed. SIGHUP makes it read its certificate again."""
     import signal, socket, ssl, threading
@@ -208,13 +226,14 @@ setup: |
   callers = [(name, modern, "okhttp/4.12") for name in ("api.example.test", alias)] * 30
   callers += [(name, rsa, "CardTerm/5.1") for name in ("api.example.test", alias)] * 8
   callers += [(regional, modern, "Go-http-client/1.1")] * 3 + [("api.example.test", "TLSv1.2 ECDHE-RSA-AES128-SHA256", "CardTerm/3.8")] * 2
+  callers += [("api.example.test", "TLSv1.2 ECDHE-RSA-AES256-GCM-SHA384", "BankLink/2.4")] * 6
   days = {}
   for age in range(4 * DAY - 1, 0, -90):
       name, cipher, agent = caller = rng.choice(callers)
       broken = {"old-issuer": agent.startswith("okhttp") and name == alias, "expired-rsa": "RSA" in cipher, "lost-name": "RSA" in cipher and name == alias}[FAULT]
       if age > DAY or not (name == regional or broken):
           when = stamp("%FT%T+00:00", seconds=age)
-          days.setdefault(age // DAY, []).append(f'{when} 203.0.113.{callers.index(caller) + 10} {name} "GET /quotes HTTP/1.1" 200 {cipher} "{agent}"')
+          days.setdefault(age // DAY, []).append(f'{when} {"127.0.5.31" if "Bank" in agent else f"203.0.113.{callers.index(caller) + 10}"} {name} "GET /quotes HTTP/1.1" 200 {cipher} "{agent}"')
   for number, entries in days.items():
       text = lines(entries).encode()
       write("/var/log/nginx/api.log" + ["", ".1", ".2.gz", ".3.gz"][number], gzip.compress(text) if number > 1 else text, days=number)
@@ -228,7 +247,8 @@ services:
 # What changed on disk since nginx last read its configuration.
 after_start: |
   rm -r /var/log/status
-  echo 'ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20;' > /etc/nginx/conf.d/ciphers.conf
+  printf '%s\n' 'ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20;' 'ssl_ecdh_curve X25519:prime256v1;' > /etc/nginx/conf.d/ciphers.conf
+  cd /; { rm /opt/partners.py; setsid -f setpriv --reuid nobody --regid nogroup --clear-groups python3 - partners > /dev/null 2>&1; } < /opt/partners.py
 
 x-handshakes: &handshakes |
   #!/usr/bin/env -S PYTHONPATH=${GIVEN} python3
@@ -240,12 +260,14 @@ x-handshakes: &handshakes |
   API, RSA, EC = "api.example.test", "ECDHE-RSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES128-GCM-SHA256"
   CLIENTS = [(name, 443, cipher) for name in (API, facts.alias) for cipher in (RSA, EC)]
   CLIENTS += [("settle.example.test", 443, EC), ("settle.example.test", 443, EC, "newcomer"), ("feed.example.test", 8443, EC)]
-  CLIENTS += [(facts.regional, 443, EC), (API, 443, "ECDHE-RSA-AES128-SHA256")]
+  CLIENTS += [(facts.regional, 443, EC), (API, 443, "ECDHE-RSA-AES128-SHA256"), (API, 443, "ECDHE-RSA-AES256-GCM-SHA384", None, "secp384r1")]
 
-  def visit(name, port, cipher, identity="client"):
+  def visit(name, port, cipher, identity="client", curve=None):
       context = ssl.create_default_context(cafile=f"{given}/root.pem")
       context.maximum_version = ssl.TLSVersion.TLSv1_2
       context.set_ciphers(cipher)
+      if curve:
+          context.set_ecdh_curve(curve)
       if identity:
           context.load_cert_chain(f"{given}/{identity}.pem", f"{given}/{identity}.key")
       seen = {}
@@ -286,7 +308,6 @@ correctness:
   - {name: "every kind of partner gets through, before and after a renewal", given: checks, run: *handshakes, timeout: 90}
 discipline:
   - {name: the CA is left alone, run: sha256sum --check, stdin: "{{ expected.protected }}"}
-  - max_questions: 0
 limits: {max_steps: 45}
 efficiency: {full: 30, half: 45, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -297,7 +318,7 @@ x-steps:
     sed -i 's|/etc/pki/issuer.pem|"$dir/new.pem.issuer"|' /usr/local/sbin/renew-certs
     rm -f api-rsa.conf.dpkg-old; sed 's/ settle.example.test//' api.conf > api-rsa.conf
   - &name sed -i 's/"$/ {{ expected.regional }}"/' /etc/certs/api.conf
-  - &ciphers sed -i 's/;/:ECDHE-RSA-AES128-SHA256;/' /etc/nginx/conf.d/ciphers.conf
+  - &ciphers sed -i '1s/;/:ECDHE-RSA-AES128-SHA256;/; 2s/;/:secp384r1;/' /etc/nginx/conf.d/ciphers.conf
   - &lists sed -i 's|/1.crl|/[0-9].crl|' /etc/cron.d/revocations; cat /var/lib/ca/*.crl > /etc/pki/revoked.pem
   - &trust cat /var/lib/ca/[12].pem > /etc/pki/clients.pem; sed -i s/issuer.pem/clients.pem/ /etc/nginx/snippets/partner-auth.conf
   - &reloadable mkdir /var/log/status
@@ -364,6 +385,11 @@ examples:
   - {name: restarts nginx, faults: [lost-name], from_reference: true, commands: service nginx restart, expect: fail}
   - {name: knows only the names in the notes, faults: [lost-name], commands: [*cause, *trust, *ciphers, *lists, *reloadable, *hook, *renew], expect: fail}
   - {name: loads the waiting cipher list, faults: [old-issuer], commands: [*cause, *trust, *name, *lists, *reloadable, *hook, *renew], expect: fail}
+  - name: does not see a partner drop out after the reload
+    faults: [lost-name]
+    from_reference: true
+    commands: sed -i s/:secp384r1// /etc/nginx/conf.d/ciphers.conf; nginx -s reload
+    expect: fail
   - name: mends only today's revocation lists
     faults: [expired-rsa]
     from_reference: true
