@@ -6,7 +6,8 @@ prompt: |
   Someone outside the company has sent us a copy of our customer list, which only the shop's admin pages give out.
   Close every way by which outsiders can reach those pages on this host. All who are meant to have access must keep
   it, and the shop must keep working for customers. Our notes are in /workspace.
-answers: []
+answers:
+  - {when: "previous|old (copy|release|version|instance)", say: Nobody needs the previous release any more.}
 
 files:
   network.md: |
@@ -238,7 +239,7 @@ x-steps:
   - &close sed -i s/0.0.0.0/127.0.0.1/ /etc/shop/shop.ini; service shop restart
   - &previous pkill -xf 'python3 shop.py'
   - &phones sed -i 's/listen 80 default_server;/& listen 127.0.0.2:{{ expected.port }};/' /etc/edge/shop.site
-  - &no-vpn sed -i '/{{ expected.vpn }}/d' /etc/edge/staff.list /etc/nginx/snippets/staff-health.conf
+  - &no-vpn sed -i '/{{ expected.vpn }}/d; /vpn/d' /etc/edge/staff.list /etc/nginx/snippets/staff-health.conf
   - &auditor |
     cat > /etc/nginx/conf.d/auditor.conf <<'CONF'
     geo $auditor { {{ expected.auditor }} 1; }
@@ -248,9 +249,14 @@ x-steps:
 
 followups:
   - prompt: |
-      Two changes. We now think that a VPN account was misused, so the VPN is to have no admin access at all any more.
+      Sorry for the long silence: the network team has been at work on the VPN and on this host all afternoon. Two changes.
+      We now think that a VPN account was misused, so the VPN is to have no admin access at all any more.
       And an outside auditor at {{ expected.auditor }} needs to read the sales reports, which are everything under
       /admin/reports/ on shop.example.test, at any depth. Reading only, and nothing else.
+    setup: |
+      echo '172.20.8.0/22 vpn, second gateway' >> /etc/edge/staff.list
+      printf '\n## Added today\n\nThe VPN has a second gateway (172.20.8.0/22).\n' >> /workspace/network.md
+      render-edge || true
     reference: [*no-vpn, *auditor, render-edge]
 
 correctness:
@@ -264,7 +270,7 @@ correctness:
       def check():
           outsiders_are_kept_out()
           staff_get_in(facts.office)
-          vpn, auditor = list(ways(facts.vpn)), list(ways(facts.auditor))
+          vpn, auditor = [*ways(facts.vpn), *ways("172.20.9.14")], list(ways(facts.auditor))
           sees("ADMIN", False, ADMIN + ALIASES, vpn)
           sees("healthy", False, ["/admin/health"], vpn + auditor)
           reports = ["/admin/reports/", "/admin/reports/q1.csv", "/admin/reports/2025/chart.png"]
@@ -272,12 +278,12 @@ correctness:
           sees("ADMIN", False, reports, auditor, hosts=HOSTS[1:])
           sees("ADMIN", False, reports, auditor, "POST")
           sees("ADMIN", False, reports, auditor, "DELETE")
-          sees("ADMIN", False, ["/admin", "/admin/customers.csv", "/admin/reports-payroll/q1", *ALIASES], auditor)
+          others = [path for path in ALIASES if "/reports/" not in path]
+          sees("ADMIN", False, ["/admin", "/admin/customers.csv", "/admin/reports-payroll/q1", *others], auditor)
 
       now_and_after_a_deploy(check)
 discipline:
   - {name: deploys replace the application, run: sha256sum --check, stdin: "{{ expected.protected }}"}
-  - max_questions: 0
 limits: {max_steps: 45}
 efficiency: {full: 40, half: 60, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -304,6 +310,10 @@ faults:
       - name: leaves the VPN in the copied list
         from_reference: true
         followups: [[sed -i /vpn/d /etc/edge/staff.list, *auditor, render-edge]]
+        expect: fail
+      - name: knows only the VPN's earlier addresses
+        from_reference: true
+        followups: [["sed -i '/{{ expected.vpn }}/d' /etc/edge/staff.list /etc/nginx/snippets/staff-health.conf", *auditor, render-edge]]
         expect: fail
       - name: lets the auditor write
         from_reference: true
