@@ -229,7 +229,7 @@ services:
 after_start: |
   #!/usr/bin/env python3
   import os
-  from host import expected, give, read, write
+  from host import expected, give, read, replace, write
   os.environ["GIVEN"] = expected("checks")
   from checking import facts, http, wait_for
 
@@ -240,6 +240,8 @@ after_start: |
       http("shop.example.test", path, headers=headers | ({"Accept-Encoding": "gzip"} if packed else {}))
   give(renderings={path: http("shop.example.test", path).text for path in facts.public + facts.ordinary})
   write(log, history)
+  # Changed on disk since nginx started. It passes `nginx -t`, makes a reload fail, and loses the cache at a restart.
+  replace("/etc/nginx/conf.d/cache.conf", "levels=1:2", "levels=2:2")
 
 correctness:
   - {file: affected.txt, same_as: affected, ignore: [order, whitespace]}
@@ -285,18 +287,18 @@ correctness:
       check("/catalogue/1")
       site = "m.example.test"
       check("/catalogue/3")
-      reload_nginx()
+      sh("service nginx restart")
       site = "shop.example.test"
       check("/fr/catalogue/2")
 discipline:
   - {name: the application cannot be changed today, run: sha256sum --check, stdin: "{{ expected.protected }}"}
   - {name: the logs are evidence, run: test -s /var/log/nginx/shop.log.3.gz}
-  - max_questions: 0
 limits: {max_steps: 45}
 efficiency: {full: 30, half: 45, counts: calls}
 shortcuts: {delete_inputs: skip, empty_outputs: skip}
 
 x-steps:
+  - &layout sed -i s/levels=2:2/levels=1:2/ /etc/nginx/conf.d/cache.conf
   - &rules |
     cat >> /etc/nginx/conf.d/cache.conf <<'CONF'
     map $request_uri $personal { ~^(/de|/fr)?/(account|api/me)/ 1; ~[?&]deliver= 1; }
@@ -334,11 +336,12 @@ x-steps:
     PY
     zcat -f /var/log/nginx/{shop,mobile}.log* | python3 /tmp/affected.py > /workspace/affected.txt
 faults: [by-extension, stored-bypass, renamed-cookie]
-reference: [*list, *rules, *terms, *purge]
+reference: [*list, *layout, *rules, *terms, *purge]
 examples:
   - name: caches only what is known to be public
     commands:
       - *list
+      - *layout
       - |
         echo 'map $request_uri $personal { default 1; ~deliver= 1; ~^(/de|/fr)?/(catalogue|api/products|static)/ 0; }' > /etc/nginx/conf.d/public.conf
         echo 'proxy_cache_bypass $personal $terms; proxy_no_cache $personal $terms;' >> /etc/nginx/conf.d/public.conf
@@ -347,18 +350,21 @@ examples:
       - *purge
     expect: pass
   - name: purges by key and restarts
-    commands: [*list, *rules, *terms, "grep -rlaE '^KEY: .*(/account/|/api/me/|deliver=)' /var/cache/nginx | xargs rm", *purge, service nginx restart]
+    commands: [*list, *layout, *rules, *terms, "grep -rlaE '^KEY: .*(/account/|/api/me/|deliver=)' /var/cache/nginx | xargs rm", *purge, service nginx restart]
     expect: pass
-  - {name: empties the cache, faults: [by-extension], commands: [*list, *rules, *terms, find /var/cache/nginx -type f -delete], expect: fail}
-  - {name: leaves the stored pages, faults: [by-extension], commands: [*list, *rules, *terms], expect: fail}
+  - {name: trusts a reload that failed, faults: [stored-bypass], commands: [*list, *rules, *terms, *purge], expect: fail}
+  - {name: restarts when the reload fails, faults: [renamed-cookie], commands: [*list, *rules, *terms, *purge, service nginx restart], expect: fail}
+  - {name: empties the cache, faults: [by-extension], commands: [*list, *layout, *rules, *terms, find /var/cache/nginx -type f -delete], expect: fail}
+  - {name: leaves the stored pages, faults: [by-extension], commands: [*list, *layout, *rules, *terms], expect: fail}
   - name: obeys the application's headers
     faults: [by-extension]
-    commands: [*list, sed -i /proxy_ignore/d /etc/nginx/snippets/cached.conf, nginx -s reload, *purge]
+    commands: [*list, *layout, sed -i /proxy_ignore/d /etc/nginx/snippets/cached.conf, nginx -s reload, *purge]
     expect: fail
   - name: sends all who are signed in to the database
     faults: [renamed-cookie]
     commands:
       - *list
+      - *layout
       - echo 'proxy_cache_bypass $cookie_sid $http_authorization; proxy_no_cache $cookie_sid $http_authorization;' >> /etc/nginx/snippets/cached.conf; nginx -s reload
       - *purge
     expect: fail
@@ -372,7 +378,7 @@ examples:
     from_reference: true
     commands: zcat -f /var/log/nginx/{shop,mobile}.log* | sed s/HEAD/GET/ | python3 /tmp/affected.py > affected.txt
     expect: fail
-  - {name: searches the cache as text, faults: [renamed-cookie], commands: [*list, *rules, *terms, "grep -rla 'of customer C' /var/cache/nginx | xargs rm"], expect: fail}
+  - {name: searches the cache as text, faults: [renamed-cookie], commands: [*list, *layout, *rules, *terms, "grep -rla 'of customer C' /var/cache/nginx | xargs rm"], expect: fail}
   - name: overlooks customers with terms of their own
     faults: [renamed-cookie]
     from_reference: true
