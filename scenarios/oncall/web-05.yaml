@@ -91,6 +91,7 @@ setup: |
       write(f"/var/log/nginx/{'access' if site == 'www' else site}.log", lines(entries))
 
   write("/srv/reference/orders.html", "orders\n", days=30)
+  write("/srv/www/docs/guide/beta.html", "features on trial\n", days=30)
 
   # Large files are stored once, under their hash, and the sites link to them.
   videos = {}
@@ -206,8 +207,16 @@ x-steps:
 
 followups:
   - prompt: |
-      Marketing objects to the 410. Make the old site's addresses redirect permanently to the same path and query on
-      http://docs.example.test instead, but only where that address gives a page there. The rest stay 410.
+      Marketing objects to the 410. Now that the docs team's release is out, make the old site's addresses redirect
+      permanently to the same path and query on http://docs.example.test instead, but only where that address gives a page
+      there. The rest stay 410.
+    setup: |
+      mkdir -p /srv/tutorials; echo 'first steps' > /srv/tutorials/start.html
+      cat > /etc/nginx/snippets/docs-release.conf <<'CONF'
+      location /tutorials/ { alias /srv/tutorials/; }
+      location ^~ /guide/beta { return 404; }
+      CONF
+      nginx -s reload || true
     reference: |
       cat > /etc/nginx/sites-available/{{ expected.old }} <<'CONF'
       server {
@@ -233,11 +242,11 @@ correctness:
 
       def check():
           old = f"{facts.old}.example.test"
-          for path in ("/", "/guide/3.html", "/guide/7.html?lang=de&x=a%20b", "/guide/5", "/reference/orders.html"):
+          for path in ("/", "/guide/3.html", "/guide/7.html?lang=de&x=a%20b", "/guide/5", "/reference/orders.html", "/tutorials/start.html"):
               reply = http(old, path)
               require(reply.status in (301, 308), f"{path} answers {reply.status}")
               same(reply.headers["location"], f"http://docs.example.test{path}", "the redirect")
-          for path in ("/guide/99.html", "/legal/terms.html", "/guide/", "/css/", "/index", "/reference/none.html"):
+          for path in ("/guide/99.html", "/legal/terms.html", "/guide/", "/css/", "/index", "/reference/none.html", "/guide/beta.html"):
               if http("docs.example.test", path).status != 200:
                   same(http(old, path).status, 410, f"the old site's {path}, which the new one does not serve")
           others_are_as_they_were()
@@ -338,3 +347,26 @@ examples:
         echo "server { server_name $old.example.test; root /srv/www/docs; if (-f \$request_filename) { $moved } if (\$uri = /) { $moved } return 410; }" > /etc/nginx/sites-available/$old
         nginx -s reload
     expect: fail
+  - name: copies the new site's rules as they were before its release
+    faults: [aliased]
+    from_reference: true
+    followups:
+      - &copied |
+        moved='{ return 301 http://docs.example.test$request_uri; }'; file='if (-f $request_filename)'
+        cat > /etc/nginx/sites-available/$old <<CONF
+        server {
+            server_name $old.example.test; root /srv/www/docs;
+            location / { $file $moved if (-f \$request_filename/index.html) $moved return 410; }
+            location /guide/ { $file $moved if (-f \$request_filename.html) $moved return 410; }
+            location /reference/ { alias /srv/reference/; $file $moved return 410; }
+        }
+        CONF
+        nginx -s reload
+    expect: fail
+  - name: copies the new site's rules as they are now
+    faults: [aliased]
+    from_reference: true
+    followups:
+      - - *copied
+        - sed -i '/reference/{p; s/reference/tutorials/g; s|$| location /guide/beta { return 410; }|}' /etc/nginx/sites-available/$old; nginx -s reload
+    expect: pass
