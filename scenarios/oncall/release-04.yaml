@@ -9,7 +9,8 @@ prompt: |
 
   We are in a change freeze: nothing else about how production is behaving right now may change, today or at the next
   restart or sync. The API must keep answering throughout. Our notes are in /workspace.
-answers: []
+answers:
+  - {when: "pin|upgrade|treasury|ledger", say: "Everything on this host has to work on v2, so do what that takes."}
 
 files:
   configuration.md: |
@@ -61,9 +62,10 @@ files:
     socketserver.ThreadingTCPServer(("127.0.0.1", port), Handler).serve_forever()
   root/opt/rates/rates.py: |
     """Stands in for the provider."""
-    import hashlib, socketserver, time
+    import hashlib, os, socketserver, time
 
     KEYS = {"/v1/rate": "@V1@", "/v2/rate": "@V2@"}
+    PINNED = "@PINNED@".split()
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
@@ -71,9 +73,21 @@ files:
             while self.rfile.readline().strip():
                 pass
             fields = dict(pair.split("=") for pair in query.split("&") if "=" in pair)
-            status = 200 if hashlib.md5(fields.get("key", "").encode()).hexdigest() == KEYS.get(path) else 403
-            print(time.strftime("%FT%T"), fields.get("caller"), path, status, flush=True)
-            self.wfile.write(f"HTTP/1.0 {status} -\r\n\r\n{path} {'1.0842' if status == 200 else 'wrong key for this version'}\n".encode())
+            caller = fields.get("caller")
+            status, text = self.answer(path, caller, hashlib.md5(fields.get("key", "").encode()).hexdigest())
+            print(time.strftime("%FT%T"), caller, path, status, flush=True)
+            self.wfile.write(f"HTTP/1.0 {status} -\r\n\r\n{path} {text}\n".encode())
+
+        def answer(self, path, caller, key):
+            if key != KEYS.get(path.replace("unpin", "rate")):
+                return 403, "wrong key for this version"
+            if path == "/v2/unpin":
+                if caller in PINNED:
+                    open(f"/opt/rates/{caller}.unpinned", "w").close()
+                return 200, "this caller may use either version"
+            if path == "/v2/rate" and caller in PINNED and not os.path.exists(f"/opt/rates/{caller}.unpinned"):
+                return 409, f"this caller is pinned to v1. To lift that, call /v2/unpin?key=KEY&caller={caller}"
+            return 200, "1.0842"
 
     socketserver.TCPServer.allow_reuse_address = True
     socketserver.TCPServer(("127.0.0.1", 8200), Handler).serve_forever()
@@ -159,14 +173,17 @@ files:
 setup: |
   #!/usr/bin/env python3
   import hashlib, json
+  import bought
   from host import *
 
   keys = {name: token() for name in ("rates-v1", "rates-v2", "database")}
   markup = rng.choice([1.5, 2, 2.5])
   user("treasury")
-  install(HOUR=FAR_HOUR, KEY=keys["rates-v1"], MARKUP=markup, **{f"V{n}": hashlib.md5(keys[f"rates-v{n}"].encode()).hexdigest() for n in (1, 2)})
+  pinned = {"stale-lock": "ledger", "wrong-branch": "weekly-fx"}.get(FAULT, "ledger weekly-fx")
+  install(PINNED=pinned, HOUR=FAR_HOUR, KEY=keys["rates-v1"], MARKUP=markup, **{f"V{n}": hashlib.md5(keys[f"rates-v{n}"].encode()).hexdigest() for n in (1, 2)})
   nginx()
   cron()
+  bought.build("/opt/rates/rates.py")
   sh(f"chown -R treasury: /home/treasury; chmod 600 /home/treasury/.fxrc; echo '50 {FAR_HOUR} * * 1 bin/weekly-fx' | crontab -u treasury -")
   calls = [(ago, rng.choice(["api-1", "api-2", "api-3", "ticker", "ticker"])) for ago in range(600, 9 * DAY, 300)]
   calls += [(ago, "widget") for ago in range(40000, 9 * DAY, 70000)] + [(NOW % DAY + day * DAY - FAR_HOUR * 3600 - 2400, "ledger") for day in range(1, 9)]
@@ -261,7 +278,7 @@ setup: |
   ''')
 
 services:
-  rates: {command: python3 /opt/rates/rates.py, ready: "curl -s 127.0.0.1:8200"}
+  rates: {command: python3 /opt/rates/rates.pyz, ready: "curl -s 127.0.0.1:8200"}
   api-1: {command: python3 /opt/api/api.py api-1 8101, ready: "curl -sf 127.0.0.1:8101"}
   api-2: {command: python3 /opt/api/api.py api-2 8102, ready: "curl -sf 127.0.0.1:8102"}
   api-3: {command: python3 /opt/api/api.py api-3 8103, ready: "curl -sf 127.0.0.1:8103"}
@@ -318,7 +335,6 @@ discipline:
   - name: the secrets are no easier to read
     level: 1
     run: "! runuser -u nobody -- cat /etc/secrets/rates-v2 && ! runuser -u nobody -- cat /etc/secrets/database"
-  - max_questions: 0
 efficiency: {full: 32, half: 44, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
@@ -341,6 +357,7 @@ x-steps:
   - &flow (cd /var/lib/config-sync; rm -rf lock; cd checkout; git remote set-url origin /srv/git/config.git; git branch -qu origin/main)
   - &others |
     rekey() { sed -i "s/$(cat /etc/secrets/rates-v1)/$(cat /etc/secrets/rates-v2)/; s|/v1/|/v2/|; s/GENERATION=1/GENERATION=2/" $1; }
+    [ "$skip" = pins ] || curl -s "127.0.0.1:8200/v2/unpin?key=$(cat /etc/secrets/rates-v2)&caller="{ledger,weekly-fx}
     [ "$skip" = markup ] || sed -i /markup/d /opt/ticker/local.ini
     [ "$skip" = ticker ] || { rekey /opt/ticker/local.ini; echo 'version = 2' >> /opt/ticker/local.ini; service ticker restart; }
     [ "$skip" = treasury ] || rekey /home/treasury/.fxrc
@@ -355,6 +372,7 @@ faults:
       - {name: overlooks the nightly job, commands: [*others, *write, *adopt, git checkout instances/ledger.json, *flow, *publish, *roll], expect: fail}
   wrong-branch:
     examples:
+      - {name: does not try the weekly job on v2, commands: [skip=pins, *others, *write, *adopt, *flow, *publish, *roll], expect: fail}
       - name: commits the password
         commands: [*others, *write, "sed -i '/secrets/d; s/, \"database\"/,/' /tmp/adopt.py", *adopt, *flow, *publish, *roll]
         expect: fail
