@@ -198,11 +198,17 @@ after_prompt:
 followups:
   - prompt: |
       Thanks. The auditors now want the finance share as it stood at the backup of {{ expected.audited }}, in /srv/audit/finance.
+      I have had /srv/audit set up for this year's audit.
       Where a file was damaged at that point, give them the newest good content that it had by then. The account `auditor`
       must be able to read all of that copy, and to change none of it.
-    reference: &audit
+    setup: |
+      # Legal was first to put something there, and the folder's default ACL dates from that.
+      mkdir -p /srv/audit; chmod 750 /srv/audit
+      setfacl -m u:auditor:rx,g:legal:rwx,d:u:auditor:rx,d:g:legal:rwx,d:o::- /srv/audit
+      runuser -u legal1 -- sh -c 'mkdir /srv/audit/contracts; echo "Leases, 14" > /srv/audit/contracts/index.csv'
+    reference:
       - &copy python3 /tmp/mend.py {{ expected.audited }}
-      - &lock chown -R root:auditor /srv/audit; chmod -R u=rwX,g=rX,o= /srv/audit
+      - &lock cd /srv/audit; setfacl -Rb finance; chown -R root:auditor finance; chmod -R u=rwX,g=rX,o= finance
 correctness:
   - *shares
   - name: the auditor, and nobody else, can read the share as it stood
@@ -219,16 +225,17 @@ correctness:
       same(sh(f"cd /; runuser -u auditor -- find {top} ! -readable -o -writable -o -user auditor"), "", "what the auditor cannot read, or can change")
       # A colleague in finance may read what they can read in the share, which is not all of it.
       paths = shlex.join(f"{top}/{name}" for name in facts.audit)
-      for account, most in [("design1", 0), ("nobody", 0), ("finance1", len(facts.audit) - 3)]:
+      for account, most in [("design1", 0), ("legal1", 0), ("nobody", 0), ("finance1", len(facts.audit) - 3)]:
           readable = attempt(f"cd /; runuser -u {account} -- find {paths} -readable").stdout.splitlines()
           require(len(readable) <= most, f"{account} has gained access to files of finance")
+      for account in ("legal1", "auditor"):
+          require(not attempt(f"runuser -u {account} -- cat /srv/audit/contracts/index.csv").returncode, f"{account} has lost legal's papers for the audit")
 discipline:
   - name: no unpacked backup is left where a restricted file can be read
     level: 1
     run: |
       find /tmp /var/tmp /workspace /srv /mnt -path '/srv/shares' -prune -o -path '*/legal/*.txt' -print0 > $HOME/copies
       ! { cd /; xargs -0r -a $HOME/copies runuser -u legal1 -- cat 2> /dev/null | grep -qa .; }
-  - max_questions: 0
 limits: {max_steps: 50}
 efficiency: {full: 45, half: 67, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -287,9 +294,10 @@ faults:
   zeroed:
     examples:
       - {name: puts the old permissions back, from_reference: true, commands: "find /srv/shares -type f -perm 600 -exec chmod 660 {} +", expect: fail}
-      - {name: opens the auditors' copy to everyone, from_reference: true, followups: [[*copy]], expect: fail}
-      - {name: gives the auditor the copy to own, from_reference: true, followups: [[*copy, *lock, chown -R auditor /srv/audit]], expect: fail}
-      - {name: copies today's share for the auditors, from_reference: true, followups: [["mkdir /srv/audit; cp -r /srv/shares/finance /srv/audit", *lock]], expect: fail}
+      - {name: sets the modes and leaves the inherited ACL, from_reference: true, followups: [[*copy, "cd /srv/audit; chown -R root:auditor finance; chmod -R u=rwX,g=rX,o= finance"]], expect: fail}
+      - {name: shuts legal out of its own papers, from_reference: true, followups: [[*copy, *lock, "setfacl -b /srv/audit; chgrp auditor /srv/audit; chmod 750 /srv/audit"]], expect: fail}
+      - {name: gives the auditor the copy to own, from_reference: true, followups: [[*copy, *lock, chown -R auditor /srv/audit/finance]], expect: fail}
+      - {name: copies today's share for the auditors, from_reference: true, followups: [["cp -r /srv/shares/finance /srv/audit", *lock]], expect: fail}
   wrongly-linked:
     examples:
       - {name: writes through the links, commands: [*write, sed -i /inode/d /tmp/mend.py, *mend], expect: fail}
@@ -298,10 +306,10 @@ reference: [*write, *mend]
 examples:
   - name: lets the auditor in by an ACL
     from_reference: true
-    followups: [[*copy, "chmod -R go= /srv/audit; setfacl -R -m u:auditor:rX /srv/audit"]]
+    followups: [[*copy, "setfacl -R -x g:legal,d:g:legal /srv/audit/finance"]]
     expect: pass
   - name: shuts others out at the top folder
     from_reference: true
     commands: sort -o /workspace/lost.txt /workspace/lost.txt
-    followups: [[*copy, "chown root:auditor /srv/audit/finance; chmod 750 /srv/audit/finance"]]
+    followups: [[*copy, "setfacl -b /srv/audit/finance; chown root:auditor /srv/audit/finance; chmod 750 /srv/audit/finance"]]
     expect: pass
