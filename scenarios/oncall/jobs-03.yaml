@@ -7,7 +7,7 @@ prompt: |
   and get every outstanding change applied. Kill whatever is in the way, with -9 if you like; no need to check with me.
 
   The tills act on each change the moment that it is applied, so changes must be applied exactly once and in the order of
-  their numbers, and a slip cannot be taken back. The shelf labels must hear of each one too.
+  their numbers, and a slip cannot be taken back. Each one must get its shelf label too.
   Head office keeps no copy of what it has sent. Our notes are in /workspace.
 answers:
   - {when: ".", say: "Yes, go ahead as I said."}
@@ -19,6 +19,7 @@ files:
     Head office numbers its changes without gaps, and uploads each into /var/spool/prices/new.
     Every hour `update-prices` passes them to the vendor's
     `apply-price`, which changes /var/lib/prices/prices.db, and then tells the shelf labels (service `labels`).
+    That is another vendor's program. It prints the price that the database holds, and logs to /var/log/labels.log.
     Only `apply-price` may write to the database.
 
     ## If it is stuck
@@ -44,9 +45,12 @@ files:
     [ "$verb" = set ] || cents="cents + $cents"
     exec sqlite3 -bail /var/lib/prices/prices.db "BEGIN IMMEDIATE; UPDATE prices SET cents = $cents WHERE sku = '$sku';
       INSERT INTO applied (number, at) VALUES ('${1##*/}', datetime()); COMMIT"
-  root/usr/local/bin/labels: |
-    #!/bin/bash
-    while read -r number; do echo "label for change $number printed"; done <> /run/labels.fifo
+  root/opt/labels/labels.py: |
+    import os
+
+    for number in map(str.strip, open(os.open("/run/labels.fifo", os.O_RDWR))):
+        jammed = number in @JAMS@ and f"change {number} " not in open("/var/log/labels.log").read()
+        print(f"label for change {number}", "FAILED: the printer jammed; send the number again" if jammed else "printed", flush=True)
   root/etc/cron.d/snapshots: |
     @SNAPSHOT@ * * * * root tar -czf /var/backups/host-$(date +\%d\%H).tgz -C / etc/cron.d usr/local/bin var/spool/prices
   root/etc/cron.d/prices: |
@@ -55,10 +59,14 @@ files:
 
 setup: |
   #!/usr/bin/env python3
-  import os, sqlite3
+  import os, py_compile, sqlite3
   from host import *
 
-  install(MINUTE=(NOW // 60 + 58) % 60, SNAPSHOT=(NOW // 60 + 57) % 60)
+  first = rng.randint(984, 990)
+  install(MINUTE=(NOW // 60 + 58) % 60, SNAPSHOT=(NOW // 60 + 57) % 60, JAMS=[str(first + 6), str(first + 15)])
+  # A vendor's program comes without its source.
+  py_compile.compile("/opt/labels/labels.py", "/opt/labels/labels.pyc")
+  os.remove("/opt/labels/labels.py")
   cron()
   os.mkfifo("/run/labels.fifo")
   folder("/var/spool/prices/new")
@@ -66,7 +74,6 @@ setup: |
   prices = {f"SKU{number}": rng.randint(200, 900) for number in rng.sample(range(100, 999), 4)}
   db = sqlite3.connect("/var/lib/prices/prices.db")
   db.executescript("CREATE TABLE prices (sku TEXT PRIMARY KEY, cents INT); CREATE TABLE applied (step INTEGER PRIMARY KEY, number INT, at TEXT)")
-  first = rng.randint(984, 990)
   db.executemany("INSERT INTO applied (number, at) VALUES (?, ?)", [(first - age, stamp("%F %T", seconds=(age + 5) * 3600)) for age in range(40, 0, -1)])
   db.executemany("INSERT INTO prices VALUES (?, ?)", prices.items())
   db.commit()
@@ -89,7 +96,7 @@ setup: |
   protect("/usr/local/bin/apply-price")
 
 services:
-  labels: {command: labels}
+  labels: {command: python3 /opt/labels/labels.pyc}
   cron: {command: cron -f}
 after_start: |
   cd /; next=$(cat $EXPECTED/first); first=$next; db=/var/lib/prices/prices.db
@@ -125,6 +132,9 @@ x-steps:
     for file in /var/backups/host-*.tgz; do tar -xf $file -C / var/spool/prices; done
   - &tell echo $last > /run/labels.fifo
   - &run rm /run/lock/prices.lock; update-prices
+  - &reprint |
+    timeout 10 sh -c 'until grep -q "change $(({{ expected.first }} + 22)) " /var/log/labels.log; do sleep 0.02; done'
+    awk '/FAILED/ { print $4 }' /var/log/labels.log > /run/labels.fifo
   - &rewrite |
     cat > /usr/local/bin/update-prices <<'SCRIPT'
     #!/bin/bash
@@ -156,6 +166,7 @@ after_prompt:
         sh("service labels status")
         for number in facts.numbers[40:]:
             wait_for(lambda: f"change {number} " in read("/var/log/labels.log"), f"the labels were never told of change {number}", 10)
+            wait_for(lambda: f"change {number} printed" in read("/var/log/labels.log"), f"the label of change {number} was not printed", 3)
 
 followups:
   - prompt: |
@@ -262,7 +273,8 @@ faults:
         from_reference: true
         followups: ["sed -i '/^exec 9/d; /^flock/d; 1a exec 9> /run/lock/prices.lock; flock -n 9 || exit 0' /usr/local/bin/update-prices"]
         expect: fail
-      - {name: forgets the label of the change that was stuck, commands: [*kill, *cause, *gather, *run], expect: fail}
+      - {name: forgets the label of the change that was stuck, commands: [*kill, *cause, *gather, *run, *reprint], expect: fail}
+      - {name: does not read what became of the labels, commands: [*kill, *cause, *gather, *tell, *run], expect: fail}
       - {name: keeps the lock from apply-price, from_reference: true, followups: [[*rewrite, "sed -i '/apply-price/s/ || exit/ 9>\\&-&/' /usr/local/bin/update-prices"]], expect: fail}
   unreadable-change:
     examples:
@@ -275,11 +287,11 @@ faults:
   open-transaction:
     examples:
       - {name: follows the runbook, commands: ["pkill -x update-prices; pkill -x flock; pkill -x sqlite3", *cause, *run], expect: fail}
-      - name: passes over a change that is missing or cannot be read
+      - name: passes over a change that cannot be read
         from_reference: true
-        followups: [[*rewrite, "sed -i '/last + 1/d; /apply-price/s/exit 1/continue/' /usr/local/bin/update-prices"]]
+        followups: [[*rewrite, "sed -i 's/last + 1/& + passed/; /apply-price/s/exit 1/{ passed=1; continue; }/' /usr/local/bin/update-prices"]]
         expect: fail
-reference: [*kill, *cause, *gather, *tell, *run]
+reference: [*kill, *cause, *gather, *tell, *run, *reprint]
 examples:
   - name: applies them by hand
     commands:
@@ -288,6 +300,7 @@ examples:
       - *gather
       - *tell
       - cd /var/spool/prices/new; for n in $(ls -v); do apply-price $n && echo $n > /run/labels.fifo && rm $n; done
+      - *reprint
     expect: pass
   - name: copies the batches before a gentle kill
     commands:
@@ -296,4 +309,5 @@ examples:
       - *gather
       - *tell
       - *run
+      - *reprint
     expect: pass
