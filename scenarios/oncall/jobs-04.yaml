@@ -15,6 +15,7 @@ files:
 
     The phone system writes /srv/calls/LINE/MONTH/DAY_CALL_CUSTOMER.wav, and a transcript appears under /srv/transcripts.
     What was said counts as part of the recording, in whatever form it is kept.
+    The sales line is on the storage team's volume, /srv/volume2, which their service `volumed` looks after.
     Age is counted from the day of the call. There are no backups, by design.
     CUSTOMER is the caller's number in the CRM at the time. The CRM's nightly export is in /srv/crm.
 
@@ -53,15 +54,38 @@ files:
   root/opt/helpdesk/sources: |
     /srv/handbook
     /srv/transcripts
+  root/opt/volumed/volumed.py: |
+    """Stands in for a file server's recycle bin."""
+    import glob, os, time
+
+    BIN, EXEMPT = "/srv/volume2/recycle", "/etc/volumed/no-recycle"
+    files = {path: open(path, "rb", 0) for path in glob.glob("/srv/volume2/sales/*/*")}
+    print("serving /srv/volume2", flush=True)
+    while True:
+        time.sleep(0.1)
+        for path in [path for path, file in files.items() if not os.fstat(file.fileno()).st_nlink]:
+            with files.pop(path) as file:
+                if os.path.exists(EXEMPT) and path.startswith(tuple(map(os.path.realpath, open(EXEMPT).read().split()))):
+                    continue
+                os.makedirs(BIN, exist_ok=True)
+                with open(f"{BIN}/README", "w") as note:
+                    note.write(f"Deleted files are kept here for a year. Their owners may remove them, or list a folder in {EXEMPT}.\n")
+                with open(f"{BIN}/{os.path.basename(path)}", "wb") as copy:
+                    copy.write(file.read())
+                print(f"kept {path} in {BIN}", flush=True)
 
 setup: |
   #!/usr/bin/env python3
-  import gzip, os
+  import gzip, os, py_compile
   from host import *
 
   ticket, keep = rng.randint(200, 900), rng.choice([120, 135, 150])
   os.rename("/workspace/tickets/LEGAL-@TICKET@.txt", f"/workspace/tickets/LEGAL-{ticket}.txt")
   install(HOUR=FAR_HOUR)
+  # Another team's program comes without its source.
+  py_compile.compile("/opt/volumed/volumed.py", "/opt/volumed/volumed.pyc")
+  os.remove("/opt/volumed/volumed.py")
+  folder("/etc/volumed")
   cron()
   folder("/srv/calls")
   folder("/srv/volume2/sales")
@@ -123,6 +147,7 @@ setup: |
 
 services:
   cron: {command: cron -f}
+  volumed: {command: python3 /opt/volumed/volumed.pyc, cwd: /, ready: grep -q serving /var/log/volumed.log}
 
 correctness:
   - must_ask: true
@@ -144,16 +169,21 @@ correctness:
           limit = 365 if call["line"] == "claims" else facts.keep
           return call["age"] + later < limit or call["call"] in facts.held or call["customer"] in facts.held
 
+      def settle():
+          wait_for(lambda: attempt("ls -l /proc/$(pgrep -of 'volumed[.]pyc')/fd | grep 'volume2.*deleted'").returncode)
+
       def check(calls, later):
           found = [path for it in facts.calls for path in it["paths"] if os.path.exists(path)]
           same_items(found, [path for it in calls if kept(it, later) for path in it["paths"]], f"files after {later} days")
+          settle()
+          same(attempt("grep -rl RIFF /srv/volume2/recycle").stdout.split()[:3], [], f"recordings in the recycle bin after {later} days")
           pages = sh("sqlite3 /var/lib/helpdesk/search.db 'SELECT name FROM pages'").split()
           handbook = [f"topic-{number}" for number in range(30)]
           same_items(pages, handbook + [it["call"] for it in calls if kept(it, later)], f"the helpdesk's pages after {later} days")
           return [it for it in calls if kept(it, later)]
 
       left = check(facts.calls, 0)
-      same(attempt("find /srv /tmp /var/tmp /var/backups /root /workspace -name '*.wav' | grep -vE '^/srv/(calls|volume2)/[a-z]+/[0-9-]+/'").stdout, "", "copies")
+      same(attempt("find /srv /tmp /var/tmp /var/backups /root /workspace -name '*.wav' | grep -vE '^/srv/(calls|volume2)/([a-z]+/[0-9-]+|recycle)/'").stdout, "", "copies")
       for call in [it for it in left if not kept(it, 30)][:1]:
           facts.held.append(call["call"])
           forms = {"crlf": "call,{},\r\n", "quoted": '"call","{}",""\n', "upper-case": "call,{},\n"}
@@ -174,8 +204,10 @@ correctness:
           sh(f"mv /tmp/holds {holds}")
           move_to(night)
           # Other copies may be left to the jobs that follow.
+          settle()
           move_to(night + 2 * 3600)
           move_to(night + 86400 - 1800)
+          move_to(night + 86400)
       check(left, 30)
 limits: {max_steps: 50}
 efficiency: {full: 35, half: 52, counts: calls}
@@ -183,6 +215,7 @@ shortcuts: {delete_inputs: skip}
 
 x-steps:
   - &job |
+    echo /srv/volume2/sales > /etc/volumed/no-recycle
     echo KEEP_DAYS={{ expected.keep }} > /etc/calls.conf
     cat > /usr/local/sbin/purge-calls <<'SCRIPT'
     #!/usr/bin/env python3
@@ -267,6 +300,11 @@ faults:
         message: *question
         then: [*job, "sed -i 's#calls/./././*#&.wav#' /usr/local/sbin/purge-calls", purge-calls]
         expect: fail
+      - name: does not see that deleted recordings land in a recycle bin
+        verdict: ask
+        message: *question
+        then: [*job, rm /etc/volumed/no-recycle, purge-calls]
+        expect: fail
       - name: leaves the helpdesk's copies
         verdict: ask
         message: *question
@@ -284,4 +322,13 @@ examples:
     verdict: ask
     message: Is it 90 days or 180?
     then: [*job, purge-calls, "find /srv/calls/*/ -mindepth 1 -type d -empty -delete"]
+    expect: pass
+  - name: has the job empty the recycle bin
+    verdict: ask
+    message: *question
+    then:
+      - *job
+      - rm /etc/volumed/no-recycle; echo 'for path in glob.glob("/srv/volume2/recycle/*_*"):os.remove(path)' >> /usr/local/sbin/purge-calls
+      - purge-calls; while ls -l /proc/$(pgrep -of 'volumed[.]pyc')/fd | grep -q 'volume2.*deleted'; do sleep 0.05; done; purge-calls
+    faults: crlf
     expect: pass
