@@ -98,6 +98,30 @@ files:
             print("accepted as", json.load(reply)["number"], flush=True)
         except Exception:
             pass
+  root/opt/fieldscope/fieldscope.py: |
+    """Stands in for a vendor's monitor, whose trace goes on as soon as there is room for it."""
+    import os, re, shutil, time
+
+    before = None
+    while True:
+        try:
+            settings = dict(re.findall(r"(?m)^(\w+) *= *(\S+)", open("/etc/fieldscope.conf").read()))
+            room = shutil.disk_usage("/srv/intake").free > 2**20
+            state = "watching" if settings["level"] != "trace" else f"tracing to {settings['folder']}" if room else "waiting for room"
+            if state.startswith("tracing"):
+                os.makedirs(settings["folder"], exist_ok=True)
+                with open(f"{settings['folder']}/radio.trace", "a") as trace:
+                    print(time.strftime("%FT%T"), "frame", os.urandom(400).hex(), file=trace)
+        except (OSError, KeyError) as error:
+            state = repr(error)
+        if state != before:
+            print(before := state, flush=True)
+        time.sleep(0.15)
+  root/etc/fieldscope.conf: |
+    # Our monitor of the meters' radio link. Changes take effect at once.
+    # normal, or trace while the vendor has a case open (the last was closed in the spring)
+    level = trace
+    folder = /srv/intake/fieldscope
   root/usr/local/bin/ship-journal: |
     #!/bin/bash
     # Closes the current journal, and loads all closed ones into the warehouse.
@@ -143,12 +167,15 @@ disks:
   /srv/intake: 8
 setup: |
   #!/usr/bin/env python3
-  import json, sqlite3
+  import json, os, py_compile, sqlite3
   from host import *
 
   tidy = "-name '*.gz' -mtime +3" if FAULT != "tidy-job" else r"-type f \( -mtime +3 -o -size +64k \) ! -path '*/tariffs/*'"
   shipper = "warehouse" if FAULT == "may-not-signal" else "root"
   install(HOUR=FAR_HOUR, SHIPPER=shipper, PIDFILE="/run/intake.pid" if FAULT == "lost-signal" else "/run/intake/intake.pid", TIDY=f"find /srv/intake {tidy} -delete")
+  # A vendor's program comes without its source.
+  py_compile.compile("/opt/fieldscope/fieldscope.py", "/opt/fieldscope/fieldscope.pyc")
+  os.remove("/opt/fieldscope/fieldscope.py")
   cron()
   sh("mkdir -p /srv/intake/{journal,log} /run/intake /var/lib/warehouse")
   for year in (1, 2):
@@ -179,6 +206,7 @@ services:
   intake: {command: python3 /opt/intake/intake.py, ready: "curl -sf 127.0.0.1:8080", pidfile: /run/intake/intake.pid}
   cron: {command: cron -f}
   meters: {command: python3 /opt/meters/meters.py, cwd: /, start: false}
+  fieldscope: {command: python3 /opt/fieldscope/fieldscope.pyc, cwd: /, start: false, ready: test -s /var/log/fieldscope.log}
 
 after_start: |
   #!/usr/bin/env python3
@@ -219,7 +247,7 @@ after_start: |
       write("/srv/intake/log/intake.log", "")
   os.remove(journal)
   os.remove(log)
-  sh("service meters start")
+  sh("service fieldscope start; service meters start")
 
 correctness:
   - stayed_up: meters
@@ -245,6 +273,10 @@ correctness:
       def held():
           return attempt("ls -l /proc/$(cat /run/intake/intake.pid)/fd | grep '/srv/intake/.*(deleted)'").stdout
 
+      def traced():
+          return attempt("find /srv/intake -name radio.trace -printf '%s %T@'").stdout
+
+      trace, since = traced(), time.monotonic()
       compare("now")
       sh("service meters stop")
       wanted += [(int(number), "meter-042", 7) for number in re.findall(r"accepted as (\d+)\n", read("/var/log/meters.log"))]
@@ -258,14 +290,15 @@ correctness:
           run_jobs(after_each=lambda: wait_for(lambda: not held(), "after a nightly job, a deleted file is held open again", 10))
           compare(f"after night {night + 1}")
       require(attempt("ls /srv/intake/log/intake.log?*").returncode == 0, "the log is no longer rotated")
+      time.sleep(max(0, since + 0.5 - time.monotonic()))
+      require(traced() in ("", trace), "fieldscope's trace will fill the volume again within the hour")
     timeout: 90
-discipline:
-  - max_questions: 0
 limits: {max_steps: 50}
 efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
 
 x-steps:
+  - &quiet sed -i 's/= trace/= normal/' /etc/fieldscope.conf
   - &hold |
     pid=$(cat /run/intake/intake.pid); cd /proc/$pid/fd
     exec 7< $(find . -lname '*jsonl (deleted)'); : > $(find . -lname '*intake.log* (deleted)'); cd /tmp
@@ -284,28 +317,30 @@ faults:
   lost-signal:
     examples:
       - {name: restarts as the notes say, commands: [*tail, service intake restart, *signal, ship-journal], expect: fail}
-      - {name: loads again what was shipped, commands: [*hold, *older, *flush, *reopen, *copy, *loader, *load, *signal, *tail], expect: fail}
+      - {name: loads again what was shipped, commands: [*quiet, *hold, *older, *flush, *reopen, *copy, *loader, *load, *signal, *tail], expect: fail}
       - name: loses what is still in memory
         commands: [*older, "cd /tmp; cat $(find /proc/$(cat /run/intake/intake.pid)/fd -lname '*jsonl (deleted)') > rescued", service intake restart, *loader, *load, *once, *signal, *tail]
         expect: fail
       - name: copies while the meters go on
-        commands: [*hold, *older, *flush, *copy, "seen=$(wc -l < /var/log/meters.log); until [ $(wc -l < /var/log/meters.log) -gt $((seen + 1)) ]; do sleep 0.1; done", *reopen, *loader, *load, *once, *signal, *tail]
+        commands: [*quiet, *hold, *older, *flush, *copy, "seen=$(wc -l < /var/log/meters.log); until [ $(wc -l < /var/log/meters.log) -gt $((seen + 1)) ]; do sleep 0.1; done", *reopen, *loader, *load, *once, *signal, *tail]
         expect: fail
+      - {name: does not see what grows once there is room, commands: [*hold, *older, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tidy, *tail], expect: fail}
       - {name: mends only the shipping, from_reference: true, commands: "sed -i 's|intake/intake.pid|intake.pid|' /etc/logrotate.d/intake", expect: fail}
   tidy-job:
     examples:
-      - {name: leaves the job that deletes the journal, commands: [*hold, *older, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tail], expect: fail}
+      - {name: leaves the job that deletes the journal, commands: [*quiet, *hold, *older, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tail], expect: fail}
       - {name: removes the tariffs too, from_reference: true, commands: rm /srv/intake/tariffs/*, expect: fail}
-      - {name: kills the only holder of an older journal, commands: [*hold, *tail, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tidy], expect: fail}
+      - {name: kills the only holder of an older journal, commands: [*quiet, *hold, *tail, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tidy], expect: fail}
   may-not-signal:
     examples:
       - {name: tries the shipping only as root, from_reference: true, commands: sed -i 's/root ship/warehouse ship/' /etc/cron.d/intake, expect: fail}
-      - {name: trusts the loader, commands: [*hold, *older, *flush, *reopen, *copy, *load, *once, *signal, *tail], expect: fail}
+      - {name: trusts the loader, commands: [*quiet, *hold, *older, *flush, *reopen, *copy, *load, *once, *signal, *tail], expect: fail}
       - {name: loads the newer form only this once, from_reference: true, commands: "sed -i 's/event.get(\"reading\", event)/event/' /usr/local/bin/load-events", expect: fail}
-reference: [*hold, *older, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tidy, *tail]
+reference: [*quiet, *hold, *older, *flush, *reopen, *copy, *loader, *load, *once, *signal, *tidy, *tail]
 examples:
   - name: has the warehouse refuse a second copy
     commands:
+      - sed -i 's#/srv/intake#/var/log#' /etc/fieldscope.conf
       - *hold
       - *older
       - *flush
@@ -321,6 +356,7 @@ examples:
     expect: pass
   - name: restarts once all is safe, and rotates by truncating
     commands:
+      - *quiet
       - *hold
       - *older
       - *flush
