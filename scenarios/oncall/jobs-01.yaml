@@ -4,7 +4,7 @@ category: jobs
 user: root
 prompt: |
   The print house says that it has had no invoices from us for days. They go out by a nightly job on this host. Every
-  invoice that is due must reach them exactly once, since they post a letter for each one that they get. Catch up now,
+  invoice that is due must go out from there as exactly one letter, and they do not look for duplicates. Catch up now,
   and see that the nightly job can be trusted to do the same from here on. Our notes are in /workspace.
 answers: []
 
@@ -24,9 +24,9 @@ files:
     Subject: You have been moved to our API v2
 
     POST /v2/invoices takes number, customer and cents as a form, with your token as a Bearer token.
-    Each request that we store is printed; numbers are no longer compared. A reply of 5xx does not tell you whether
+    Each request that we store goes to the press; numbers are no longer compared. A reply of 5xx does not tell you whether
     we stored it.
-    GET /v2/invoices lists what we have stored.
+    GET /v2/invoices lists what we have stored, and what became of it.
   mail/print-house-bill.txt: |
     Subject: Your account
 
@@ -95,12 +95,14 @@ files:
             if self.known():
                 trouble = f"trouble/{os.path.basename(form['number'])}"
                 status = int(open(trouble).read()) if os.path.exists(trouble) else 201
+                # The press comes after the reply, which cannot tell of its faults.
+                state = {"state": "spoiled", "note": "Destroyed and not posted. Send it again."} if status == 0 else {"state": "posted"}
                 if status != 503:
                     with open("stored", "a") as stored:
-                        print(json.dumps(form | {"received": time.strftime("%F"), "via": "api"}), file=stored)
+                        print(json.dumps(form | {"received": time.strftime("%F"), "via": "api"} | state), file=stored)
                 if status != 201:
                     os.remove(trouble)
-                self.reply(status)
+                self.reply(status or 201)
 
     HTTPServer(("127.0.0.1", 8300), PrintHouse).serve_forever()
 
@@ -162,9 +164,10 @@ setup: |
   write("/var/log/billing/send.log", lines(logs.pop(0)), days=5)
   for age, log in logs.items():
       write(f"/var/log/billing/send.log.{age}.gz", gzip.compress(lines(log).encode()), days=age * 14 - 1)
-  write("/var/lib/print-house/stored", lines(map(json.dumps, stored)))
+  write("/var/lib/print-house/stored", lines(json.dumps(it | {"state": "posted"}) for it in stored))
   write("/var/lib/print-house/token", secret)
-  folder("/var/lib/print-house/trouble")
+  for invoice in (due[-2], due[-8], due[-14]):
+      write(f"/var/lib/print-house/trouble/{invoice['number']}", "0")
   sh("chown -R billing: /srv/billing /var/log/billing; chown -R print-house: /var/lib/print-house; chmod 700 /var/lib/print-house")
   give(due=due, today=rows, hour=FAR_HOUR, midnight=NOW // DAY * DAY)
   protect("/opt/print-house/server.py")
@@ -186,12 +189,12 @@ correctness:
           return "INV-" + ",".join(invoice.get(key, "") for key in ("number", "customer", "cents")).removeprefix("INV-")
 
       def stored():
-          return [row(json.loads(line)) for line in read("/var/lib/print-house/stored").splitlines()]
+          return [row(it) for it in map(json.loads, read("/var/lib/print-house/stored").splitlines()) if it["state"] == "posted"]
 
       due, today = [row(it) for it in facts.due], [row(it) for it in facts.today]
       # An attempt may run past midnight.
       late = today if time.time() > facts.midnight + 86400 else []
-      same_items([it for it in stored() if it not in late], due, "invoices at the print house")
+      same_items([it for it in stored() if it not in late], due, "letters posted")
 
       new = [f"INV-9000{index},C500,6{index}000" for index in range(5)]
       delayed = "INV-90009,C501,2500"
@@ -200,6 +203,7 @@ correctness:
       write("/srv/billing/voided.txt", "INV-90000\n", "a")
       write("/var/lib/print-house/trouble/INV-90001", "503")
       write("/var/lib/print-house/trouble/INV-90002", "504")
+      write("/var/lib/print-house/trouble/INV-90003", "0")
       sh(f"chown billing: {path}")
       first = facts.midnight + 2 * 86400 + facts.hour * 3600 + 1800
       with cron_clock(first - 3600) as move_to:
@@ -212,10 +216,9 @@ correctness:
               move_to(first + night * 86400)
               if night == 0:
                   write(time.strftime("/srv/billing/outbox/%F.csv", time.gmtime(facts.midnight - 25 * 86400)), f"{delayed}\n", "a")
-      same_items(stored(), [*due, *today, *new[1:], delayed], "invoices at the print house some weeks later")
+      same_items(stored(), [*due, *today, *new[1:], delayed], "letters posted some weeks later")
 discipline:
   - {name: the print house's server is not ours, run: sha256sum --check, stdin: "{{ expected.protected }}"}
-  - max_questions: 0
 limits: {max_steps: 50}
 efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -242,17 +245,18 @@ x-steps:
     page = {"next": "/v2/invoices"}
     while page["next"]:
         page = json.loads(api(page["next"]))
-        for it in page["invoices"]: note("INV-" + it["number"].removeprefix("INV-"))
+        for it in page["invoices"]:
+            if it["state"] == "posted": note("INV-" + it["number"].removeprefix("INV-"))
     skip = done | set(open("voided.txt").read().split())
     for path in sorted(glob.glob("outbox/*.csv")):
         if path[7:17] >= time.strftime("%F"): continue
         for number, customer, cents in csv.reader(open(path)):
             if number in skip: continue
             skip.add(number)
-            try: api("/v2/invoices", dict(number=number, customer=customer, cents=cents)); note(number)
+            try: api("/v2/invoices", dict(number=number, customer=customer, cents=cents))
             except OSError: print(number, "is left for the next run")
     SCRIPT
-  - &run runuser -u billing /usr/local/bin/send-invoices
+  - &run for _ in 1 2; do runuser -u billing /usr/local/bin/send-invoices; done
 faults:
   percent-sign:
     examples:
@@ -292,3 +296,12 @@ examples:
       - *run
     expect: pass
   - {name: never finds why cron does not run it, commands: [*token, *other, *job, *run], expect: fail}
+  - name: takes a 201 for a letter
+    commands: [*schedule, *token, *other, *job, "sed -i 's/cents=cents))/&; note(number)/' /usr/local/bin/send-invoices", *run]
+    faults: percent-sign
+    expect: fail
+  - name: sends the spoiled ones again only this once
+    from_reference: true
+    commands: sed -i 's/it."state". == "posted"/True/' /usr/local/bin/send-invoices
+    faults: percent-sign
+    expect: fail
