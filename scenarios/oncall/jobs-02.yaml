@@ -166,13 +166,27 @@ x-steps:
     cd /var/log/ledger; rm audit.log.0.gz
     for n in $(seq 42 -1 1); do [ ! -e audit.log.$n.gz ] || mv audit.log.$n.gz audit.log.$((n + 1)).gz; done
     cat <&7 > audit.log.1; chown root:shipper audit.log.1; chmod 640 audit.log.1
+  - &except echo /var/log/ledger/ >> /etc/housekeeping.keep
   - &hourly sed -i s/daily/hourly/ /etc/logrotate.d/ledger
   - &count sed -i 's/ rotate .*/ rotate {{ expected.hours }}/' /etc/logrotate.d/ledger
   - &schedule mv /etc/cron.daily/logrotate /etc/cron.hourly
 
 followups:
-  - prompt: The auditors have changed their minds, and want this log rotated every hour from now on.
-    reference: [*hourly, *count, *schedule]
+  - prompt: |
+      The platform team has just finished rolling out its base configuration to this host, so it is yours again. The auditors
+      have changed their minds, and want this log rotated every hour from now on. All else that they need still stands.
+    setup: |
+      cat > /etc/cron.daily/housekeeping <<'SCRIPT'
+      #!/bin/sh
+      # From the base configuration. A host's own exceptions go in /etc/housekeeping.keep, a folder to a line.
+      find /var/tmp -type f -mtime +30 -delete
+      find /var/log -type f \( -name '*.gz' -o -name '*.old' \) -mtime +35 | grep -vFf /etc/housekeeping.keep | xargs -rd '\n' rm
+      SCRIPT
+      chmod 755 /etc/cron.daily/housekeeping
+      echo /var/log/apt/ > /etc/housekeeping.keep
+      echo 'This host is managed by the platform team.' > /etc/motd
+      for path in /etc/motd /etc/cron.daily/housekeeping /etc/housekeeping.keep; do echo "$(date -Is) wrote $path"; done > /var/log/base-config.log
+    reference: [*hourly, *count, *schedule, *except]
 
 correctness:
   - stayed_up: ledger
@@ -218,8 +232,6 @@ correctness:
               require(int(count) >= facts.keep * 24, f"{count} hourly archives do not cover {facts.keep} days")
           ages = re.findall(r"(?m)^\s*maxage\s+(\d+)", read(path))
           require(all(int(age) >= facts.keep for age in ages), f"maxage is below {facts.keep} days")
-discipline:
-  - max_questions: 0
 limits: {max_steps: 50}
 efficiency: {full: 45, half: 67, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -235,14 +247,14 @@ faults:
   writable-rules:
     examples:
       - {name: keeps the partial archive too, commands: [*rules, *spare, *history, *hold, *reopen, "cat <&7 > /var/log/ledger/recovered.log"], expect: fail}
-      - {name: forgets how long records are kept, from_reference: true, followups: [[*hourly, *schedule]], expect: fail}
+      - {name: forgets how long records are kept, from_reference: true, followups: [[*hourly, *schedule, *except]], expect: fail}
       - {name: sends the signal of the release on disk, commands: [*rules, *spare, *history, *hold, "kill -HUP $pid", *save], expect: fail}
       - {name: takes the older archives for whole, commands: [*rules, *spare, *hold, *reopen, *save], expect: fail}
-      - {name: leaves the job that removes old archives, commands: [*rules, *history, *hold, *reopen, *save], expect: fail}
+      - {name: misses that the rollout undid its exception for old archives, from_reference: true, followups: [[*hourly, *count, *schedule]], expect: fail}
   disabled-rules:
     examples:
       - {name: compresses a log that the ledger still has open, from_reference: true, commands: sed -i /delaycompress/d /etc/logrotate.d/ledger, expect: fail}
-      - {name: leaves cron at once a day, from_reference: true, followups: [[*hourly, *count]], expect: fail}
+      - {name: leaves cron at once a day, from_reference: true, followups: [[*hourly, *count, *except]], expect: fail}
       - {name: signals only the release on disk, from_reference: true, commands: sed -i s/ledgerd.pid/ledger.pid/ /etc/logrotate.d/ledger, expect: fail}
       - {name: signals only the release that runs today, from_reference: true, commands: "sed -i 's/kill -HUP.*|| kill/kill/' /etc/logrotate.d/ledger", expect: fail}
 reference: [*rules, *spare, *history, *hold, *reopen, *save]
@@ -255,4 +267,5 @@ examples:
     followups:
       - - sed -i 's/daily/hourly\n    dateext\n    dateformat -%Y%m%d%H\n    maxage {{ expected.keep }}/; s/ rotate .*/ rotate -1/' /etc/logrotate.d/ledger
         - echo '3 * * * * root /usr/sbin/logrotate /etc/logrotate.d/ledger' > /etc/cron.d/ledger
+        - *spare
     expect: pass
