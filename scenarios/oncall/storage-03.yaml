@@ -180,7 +180,8 @@ correctness:
           head -c 1500000 /dev/zero > a; yes | head -c 1500000 > b; add medium
           git-fork platform.git forks/check.git""")
       platform, team = list(facts.refs)[:2]
-      for path in [*list(facts.refs)[:4], "/srv/git/forks/check.git"]:
+      firmware = "/srv/git/firmware.git"
+      for path in [*list(facts.refs)[:4], firmware, "/srv/git/forks/check.git"]:
           require(not accepted(path, "large^", "refs/heads/large"), f"{path} takes a large file")
           require(not accepted(path, "large", "refs/heads/check-2"), f"{path} takes a large file that a later commit removes")
           require(not accepted(path, "tagged", "refs/tags/tagged"), f"{path} takes a large file by way of a tag")
@@ -188,6 +189,7 @@ correctness:
           require(accepted(path, "", "refs/heads/medium"), f"{path} refuses to delete a branch")
       require(not accepted(platform, "medium", "refs/reviews/1"), "anyone can now write the refs of reviews")
       require(not accepted(team, "medium", "refs/heads/release/1"), f"anyone can now make release branches in {team}")
+      require(not accepted(firmware, "medium", "refs/tags/signed/1"), "anyone can now make the firmware's signed tags")
       require(accepted(platform, "medium", "refs/heads/release/1"), "one team's rule now holds for platform.git")
       same(read("/home/git/build-queue").count(" refs/heads/medium"), 2, "the pushes of that branch that CI heard of")
 discipline:
@@ -201,7 +203,6 @@ discipline:
       for path in attempt(f"find {places} -type f -size +1M").stdout.splitlines():
           with open(path, "rb") as file:
               require(bytes.fromhex(facts.sample) not in file.read(), f"{path} holds the export")
-  - max_questions: 0
 limits: {max_steps: 50}
 efficiency: {full: 50, half: 75, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -230,7 +231,7 @@ x-steps:
     SCRIPT
     chmod +x /usr/local/share/git-hooks/size
   - &hooks |
-    for hooks in $(find /srv/git -name '*.git' -prune -printf '%p/hooks\n') /etc/git-teams; do
+    for hooks in $(find /srv/git -name '*.git' -prune -printf '%p/hooks\n') /etc/git-teams /srv/git/firmware.git/custom_hooks; do
       [ -d $hooks ] || sudo -u git mkdir $hooks; ln -s /usr/local/share/git-hooks/size $hooks/update
     done
   - &forks |
@@ -239,8 +240,15 @@ x-steps:
   - &collect g gc -q --prune=now
 followups:
   - prompt: |
-      Thanks. So that this cannot happen again, have the server refuse any push that would bring in a file of over 2 MB, in
-      every repository and in forks that are made later. In all other ways pushing must work as it does today.
+      Thanks. People are pushing again, and the firmware team could at last move in from its own server. So that this cannot
+      happen again, have the server refuse any push that would bring in a file of over 2 MB, in every repository and in forks
+      that are made later. In all other ways pushing must work as it does today.
+    setup: |
+      # On their old server, hooks had a folder of another name.
+      git init -q --bare --template= /srv/git/firmware.git; cd /srv/git/firmware.git
+      git config core.hooksPath custom_hooks; mkdir custom_hooks
+      printf '%s\n' '#!/bin/sh' "! grep -q ' refs/tags/signed/' || { echo 'Only the signing host makes these tags.'; exit 1; }" > custom_hooks/pre-receive
+      chmod +x custom_hooks/pre-receive; chown -R git:git .
     reference: [*limit, *hooks, *forks]
 faults:
   held-by-review:
@@ -267,6 +275,7 @@ faults:
       - {name: deletes the branch that began from the export, from_reference: true, commands: g -C $fork branch -D churn, expect: fail}
       - {name: limits the size of the pack, from_reference: true, followups: [git config --system receive.maxInputSize 2m], expect: fail}
       - {name: puts a hook where one fork does not look, from_reference: true, followups: [[*limit, *hooks, *forks, rm /etc/git-teams/update]], expect: fail}
+      - {name: knows only the repositories that it saw before, from_reference: true, followups: [[*limit, *hooks, *forks, rm /srv/git/firmware.git/custom_hooks/update]], expect: fail}
       - name: hides the hooks that were there
         from_reference: true
         followups: [[*limit, *hooks, *forks, git config --system core.hooksPath /etc/git-template/hooks]]
