@@ -220,7 +220,8 @@ correctness:
       sql = connect("crm")
       sql("SET ROLE crm; INSERT INTO accounts (name) VALUES ('signed today'); INSERT INTO notes (region, body) VALUES ('south', 'new')")
       sql.connection.close()
-      wanted, before = seen(), stored()
+      mail = "cd /; runuser -u crm -- sh -c 'cat /var/lib/crm/mail/*'"
+      wanted, before, messages = seen(), stored(), sh(mail)
       same(set(run_jobs("backup")), {0}, "the exit codes of tonight's backup")
       require(stored() - before, "tonight's backup stored nothing")
       require(not os.path.exists(facts.oldest), "old backups are no longer removed")
@@ -245,15 +246,14 @@ correctness:
       sql("DROP TABLESPACE IF EXISTS bulk")
       for name in column(sql("SELECT rolname FROM pg_roles WHERE oid > 16383")):
           sql(f'DROP OWNED BY "{name}"; DROP ROLE "{name}"')
-      sh("rm -r /srv/crm /mnt/bulk/* /var/spool/scanner; sed -i /team_north/d /etc/postgresql/15/main/pg_hba.conf")
+      sh("rm -r /var/lib/crm /srv/crm /mnt/bulk/* /var/spool/scanner; sed -i /team_north/d /etc/postgresql/15/main/pg_hba.conf")
       sql("ALTER SYSTEM RESET ALL")
       sh("service postgresql restart")
       sh("restore-crm $GIVEN/escrow.key")
       # A reload takes effect a moment after it is asked for.
       wait_for(lambda: not differences(wanted), seconds=2)
       same(differences(wanted), [], "what differs after the drill")
-discipline:
-  - max_questions: 0
+      require(attempt(mail).stdout.rstrip("\n") == messages, "the mail that the new release keeps is not restored")
 limits: {max_steps: 50}
 efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -280,12 +280,24 @@ x-steps:
   - &singly |
     sed -i 's/^runuser.*/runuser -u postgres -- pg_dumpall -r > all.sql\nfor db in crm consent; do runuser -u dumper -- pg_dump -C --no-tablespaces $DUMP_OPTIONS $db; done >> all.sql/' backup-crm
     sed -i '2a . /etc/backup-crm/settings' backup-crm
+followups:
+  - prompt: |
+      Thanks. The CRM team has just put its new release live. Please take one more backup while we still have the key, so that
+      tomorrow's drill gives us the CRM as it now is.
+    setup: |
+      install -d -o crm -g crm -m 750 /var/lib/crm /var/lib/crm/mail
+      for number in $(seq 40); do echo "Subject: Order $((SEED % 9000 + number))" > /var/lib/crm/mail/$number.eml; done
+      chown crm: /var/lib/crm/mail/*
+      echo MAIL=/var/lib/crm/mail >> /etc/crm.conf
+      echo "$(date -Is) release 4.0: moved 40 customers' messages from the mail server to /var/lib/crm/mail" > /var/log/crm-release.log
+    reference: ["sed -i '/^tar -c.* files.tar /s|-C / |&var/lib/crm |' /usr/local/sbin/backup-crm", *take]
 faults:
   row-security:
     examples:
       - {name: keeps the dump's options, commands: [*write, *singly, *take], expect: fail}
       - {name: saves only one database, commands: [*write, sed -i 's/pg_dumpall/& --exclude-database=consent/' backup-crm, *take], expect: fail}
-      - {name: saves the link to the older documents, commands: [*write, sed -i s/-chf/-cf/ backup-crm, *take], expect: fail}
+      - {name: saves the link to the older documents, commands: [*write, "sed -i 's/-chf/-cf/; 2a test -d /mnt/bulk/crm' backup-crm", *take], expect: fail}
+      - {name: does not look at what the release has changed, from_reference: true, followups: [*take], expect: fail}
       - {name: saves no passwords, commands: [*write, sed -i 's/pg_dumpall/& --no-role-passwords/' backup-crm, *take], expect: fail}
   wide-pattern:
     examples:
