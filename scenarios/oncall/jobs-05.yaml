@@ -141,14 +141,21 @@ x-steps:
     /sbin/runuser -u payments -- bank-upload --value-date "$day" /srv/payments/pending.xml
     SCRIPT
     sed -i '/^payments/s/|[^|]*| payments |/| 30 * * * * | root |/' /etc/schedule/jobs; install-schedule
+  - &link ln -sfn /var/lib/erp/out/bank/dues.xml /srv/payments/pending.xml
   - &moved |
     sed -i '2a if [[ ! $(TZ={{ expected.zone }} date +%F) < {{ expected.switch }} ]]; then office={{ expected.office }} TZ={{ expected.zone }}; fi' /usr/local/bin/send-payments
 
 followups:
   - prompt: |
-      One more thing: treasury is moving to our {{ expected.city }} office. Their first day there is Monday {{ expected.switch }}.
-      Set it up now, so that nobody has to remember.
-    reference: *moved
+      Sorry for the wait: the ERP team had the host for their upgrade. One more thing: treasury is moving to our
+      {{ expected.city }} office. Their first day there is Monday {{ expected.switch }}. Set it up now, so that the right file
+      goes on each day before and after, and nobody has to remember.
+    setup: |
+      install -d -o erp -g erp /var/lib/erp/out/bank
+      sed -i 's#out/dues.xml#out/bank/dues.xml#' /opt/erp/bin/export
+      echo "$(date +%F) 7.2: exports are written to a folder for each recipient, under out/." > /opt/erp/CHANGES
+      cp -p /var/lib/erp/out/dues.xml /var/lib/erp/out/bank || true
+    reference: [*moved, *link]
 
 correctness:
   - name: the file goes once on each working day at 07:30, through both seasons, the move and a deploy
@@ -220,7 +227,6 @@ correctness:
           same([line for line in read(path).split() if line[:10] in facts.days], [f"{day}T{clock}" for day in facts.days], path)
 discipline:
   - {name: bank-upload is the bank's, run: sha256sum --check, stdin: "{{ expected.protected }}"}
-  - max_questions: 0
 limits: {max_steps: 50}
 efficiency: {full: 45, half: 67, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -228,8 +234,8 @@ shortcuts: {delete_inputs: skip}
 faults:
   ignored-zone:
     examples:
-      - {name: trusts CRON_TZ, commands: [*once, *loop], followups: [[]], expect: fail}
-      - {name: moves at once, from_reference: true, followups: ["sed -i 's|berlin|{{ expected.office }}|; s|Europe/Berlin|{{ expected.zone }}|' /usr/local/bin/send-payments"], expect: fail}
+      - {name: trusts CRON_TZ, commands: [*once, *loop], followups: [*link], expect: fail}
+      - {name: moves at once, from_reference: true, followups: [[*link, "sed -i 's|berlin|{{ expected.office }}|; s|Europe/Berlin|{{ expected.zone }}|' /usr/local/bin/send-payments"]], expect: fail}
       - {name: misses the loop that is in no file, commands: [*once, *berlin], expect: fail}
       - {name: "kills the loop's sleep, which makes it upload", commands: [*once, "pkill -u payments -x sleep; sleep 2", *loop, *berlin], expect: fail}
   second-table:
@@ -239,6 +245,7 @@ faults:
       - {name: knows only single closed days, from_reference: true, commands: "sed -i 's/$day < .* ]]/$day != $span ]]/' /usr/local/bin/send-payments", expect: fail}
   inside-another-job:
     examples:
+      - {name: goes on sending the file that the ERP no longer writes, from_reference: true, followups: [*moved], expect: fail}
       - {name: removes the other job, from_reference: true, commands: crontab -r -u payments, expect: fail}
       - {name: edits only the written table, from_reference: true, commands: "sed -i '/^payments/s/30 [*]/30 6/' /etc/schedule/jobs", expect: fail}
       - {name: sends before the day's payments are exported, from_reference: true, commands: sed -i /export.dues/d /usr/local/bin/send-payments, expect: fail}
@@ -259,6 +266,7 @@ examples:
     commands: sed -i /export.dues/d /usr/local/bin/send-payments
     followups:
       - - *moved
+        - *link
         - |
           { crontab -l -u erp | grep -v dues
             for zone in Europe/Berlin {{ expected.zone }}; do
