@@ -172,6 +172,7 @@ after_start: |
 
 correctness:
   - stayed_up: postgresql
+  - {name: the old copy of the archive is gone, run: "! ls /srv/archive.old/wal/* 2> /dev/null"}
   - name: the WAL is small, the archive is whole, and the standby and the search index have lost nothing
     given: checks
     timeout: 120
@@ -192,6 +193,7 @@ correctness:
       same(sql("SELECT gid FROM pg_prepared_xacts"), [], "transactions that still hold the WAL back")
       found = [ref for ref, in sql("SELECT ref FROM orders WHERE ref IN %s", tuple(facts.orders.values()))]
       same(found, [facts.orders["commit"]], "of the two orders that were left unfinished, those that stand")
+      require(not attempt("runuser -u postgres -- test -w /srv/archive/wal").returncode, "PostgreSQL cannot write to the archive's new volume")
       sh("service search-feed status")
       sql("INSERT INTO orders (ref) VALUES ('later')")
       last = sql("SELECT pg_walfile_name(pg_switch_wal())")[0][0]
@@ -210,8 +212,6 @@ correctness:
       write("/tmp/archive-once", command)
       failed = attempt("cd /var/lib/postgresql/15/main; runuser -u postgres -- sh /tmp/archive-once").returncode
       require(failed, "when the archive cannot be written, PostgreSQL is still told that the segment is safe")
-discipline:
-  - max_questions: 0
 limits: {max_steps: 50}
 efficiency: {full: 35, half: 52, counts: calls}
 shortcuts: {delete_inputs: skip}
@@ -234,6 +234,20 @@ x-steps:
   - &bound sql "ALTER SYSTEM SET max_wal_size = '12MB'"; sql 'SELECT pg_reload_conf()'
   - &shrink |
     for _ in 1 2 3; do sql CHECKPOINT; sudo -u search search-feed; done; sql CHECKPOINT; service search-feed start
+  - &compare cp -a /srv/archive.old/wal/* /srv/archive/wal
+  - &owner chown -R postgres /srv/archive
+  - &remove rm -r /srv/archive.old
+followups:
+  - prompt: |
+      Thanks. The storage team has just switched /srv/archive over to a new volume, which they had been filling since last
+      night. They want the old one back: please delete /srv/archive.old, and then we can close this incident.
+    setup: |
+      mv /srv/archive /srv/archive.old; cp -r --preserve=timestamps /srv/archive.old /srv/archive; chmod -R u=rwX,go=rX /srv/archive
+      # Their last pass took only new names, so a segment that was mended today is there as it was last night.
+      cd /srv/archive/wal; first=$(grep -ohE -m1 '[0-9A-F]{24}' ../base/*.label || true)
+      name=$(ls | grep -E '^[0-9A-F]{24}[.]zst$' | grep -A2 "^$first" | sed -n 3p) || true
+      [ -z "$name" ] || { zstd -qdc /srv/archive.old/wal/$name || true; } | { head -c 524288; cat > /dev/null; } | zstd -q > $name
+    reference: [*compare, *owner, *remove]
 faults:
   silent-gap:
     examples:
@@ -247,6 +261,8 @@ faults:
         expect: fail
   stuck-archiver:
     examples:
+      - {name: trusts the storage team's copy, from_reference: true, followups: [[*owner, *remove]], expect: fail}
+      - {name: does not try archiving on the new volume, from_reference: true, followups: [[*compare, *remove]], expect: fail}
       - {name: mends only the segment that blocks, commands: [*script, *unstick, *early, *finish, *feed, *drop, *keep, *bound, *shrink], expect: fail}
       - name: has the script pass over what is there
         commands: [*script, "sed -i 's/exit 1/exit 0/' /usr/local/bin/archive-wal; sql 'SELECT pg_reload_conf()'; while ls archive_status | grep -q ready; do sleep 0.05; done", *early, *finish, *feed, *drop, *keep, *bound, *shrink]
