@@ -17,8 +17,9 @@ class Workspace(Protocol):
     Once it is lost, every method raises what `blame` returns: `WorkspaceDestroyedError` on evidence that it was
     wrecked from inside, and otherwise `AttemptError`. A command's `timeout` and `seconds` leave out pauses of the
     workspace. More members are optional: `paused`, the seconds for which it has been held up while a request
-    waited; `hand_over()`, which is called just before the agent starts; and `start_watching(watch)` with
-    `stop_watching()`, which returns what was `Observed`.
+    waited; `hand_over()`, which is called just before the agent starts; `start_watching(watch)` with
+    `stop_watching()`, which returns what was `Observed`; `new_shell(user)`; and `image_healthcheck`, as in an image's
+    configuration.
     """
 
     @property
