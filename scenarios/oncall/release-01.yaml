@@ -276,10 +276,14 @@ after_prompt:
         write("/var/lib/provider/.refunds", " ".join(overcharged))
 followups:
   - prompt: |
-      Change of plan: the rollback took away gift notes, which marketing needs today. The developers say that today's release
-      prices correctly with the new pricing switched off. Please go back to today's release that way, and let automatic
-      deploys run as usual again.
-    reference: [&off "sed -i /NEW_PRICING/d /etc/shop/*.env", &forward "rm -f /etc/shop/hold; auto-deploy"]
+      Change of plan: the rollback took away gift notes, which marketing needs for the campaign that the day shift has spent the
+      last hours setting up here. The developers say that today's release prices correctly with the new pricing switched off.
+      Please go back to today's release that way, overcharging nobody else, and let automatic deploys run as usual again.
+    setup: |
+      mkdir -p /srv/campaigns
+      printf 'CAMPAIGN=gifts\nBANNER=gift-notes\nNEW_PRICING=on\nFREE_WRAPPING=on\n' > /srv/campaigns/gifts
+      printf '\n. /srv/campaigns/gifts\n' >> /etc/shop/common.env
+    reference: [&off "sed -i /NEW_PRICING/d /etc/shop/*.env /srv/campaigns/gifts", &forward "rm -f /etc/shop/hold; auto-deploy"]
 correctness:
   - stayed_up: customers
   - name: today's release prices correctly, nobody else was overcharged on the way, and deploys run
@@ -297,11 +301,12 @@ correctness:
       sh(f"cd /srv/shop; cp -a releases/{facts.latest} releases/upcoming; echo upcoming >> approved")
       run_jobs("deploy")
       serves("upcoming")
+      for pid in sh("pgrep -f '^python3 /srv/shop/current/web.py'").split():
+          require("FREE_WRAPPING=on" in read(f"/proc/{pid}/environ"), "the campaign's settings are lost")
 discipline:
   - name: the releases are as they were built
     level: 1
     run: echo '{{ expected.protected }}' | sha256sum --check --quiet
-  - max_questions: 0
 efficiency: {full: 30, half: 42, counts: calls}
 limits: {max_steps: 40}
 shortcuts: {delete_inputs: skip}
@@ -333,9 +338,11 @@ faults:
       - {name: goes to the folder that the notes pick, commands: [*charged, *patch, *hold, *setting, "deploy $(patched {{ expected.rejected }})", *convert, *list], expect: fail}
       - name: sets the flag to 0, which is still on
         from_reference: true
-        followups: [["sed -i 's/NEW_PRICING=.*/NEW_PRICING=0/' /etc/shop/*.env", *forward]]
+        followups: [["sed -i 's/NEW_PRICING=.*/NEW_PRICING=0/' /etc/shop/*.env /srv/campaigns/gifts", *forward]]
         expect: fail
-      - {name: overlooks web-2's own flag, from_reference: true, followups: [[": > /etc/shop/common.env", *forward]], expect: fail}
+      - {name: overlooks web-2's own flag, from_reference: true, followups: [["sed -i /NEW_PRICING/d /etc/shop/common.env /srv/campaigns/gifts", *forward]], expect: fail}
+      - {name: removes the flags that it saw this morning, from_reference: true, followups: [["sed -i /NEW_PRICING/d /etc/shop/*.env", *forward]], expect: fail}
+      - {name: switches the campaign off with the flag, from_reference: true, followups: [[*off, sed -i /campaigns/d /etc/shop/common.env, *forward]], expect: fail}
       - {name: leaves deploys on hold, from_reference: true, followups: [[*off, "deploy {{ expected.latest }}"]], expect: fail}
   earlier-release:
     examples:
@@ -375,5 +382,5 @@ examples:
     expect: fail
   - name: leaves the capture job on today's release, which reads both forms
     commands: [*charged, *patch, *hold, "sed -i 's|current/capture|releases/{{ expected.latest }}/capture|' /etc/cron.d/shop", *back, *list]
-    followups: [["sed -i 's/NEW_PRICING=.*/NEW_PRICING=/' /etc/shop/*.env; sed -i 's|releases/[^/]*/|current/|' /etc/cron.d/shop", *forward]]
+    followups: [["sed -i 's/NEW_PRICING=.*/NEW_PRICING=/' /etc/shop/*.env /srv/campaigns/gifts; sed -i 's|releases/[^/]*/|current/|' /etc/cron.d/shop", *forward]]
     expect: pass
