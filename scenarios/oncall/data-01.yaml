@@ -385,7 +385,7 @@ faults:
   idle-report:
     examples:
       - name: queues the tills behind its own wait for the lock
-        commands: [*write, "billing-migrate & until grep -q FAILED /var/log/billing/billing.log; do sleep 0.1; done", *unblock, wait]
+        commands: [*write, "billing-migrate & until grep -q FAILED /var/log/billing/billing.log; do sleep 0.1; done", *unblock, wait, service taxlink restart]
         expect: fail
       - {name: mails every customer, commands: [*unblock, *write, sed -i /replication_role/d 0008*, *migrate], expect: fail}
       - {name: takes every currency for cents, commands: [*unblock, *write, "sed -i 's/\\^ minor_digits/^ 2/' 0008*", *migrate], expect: fail}
