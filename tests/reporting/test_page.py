@@ -110,3 +110,17 @@ def test_a_small_cost_is_not_rounded_to_nothing():
         "$0.025",
         "$1,234.50",
     ]
+
+
+def test_the_page_is_the_same_from_a_cache_that_is_new_used_damaged_or_unwritable(tmp_path, monkeypatch):
+    run, cache = runs.on_disk(tmp_path / "run", {"v": {"<A-1>": [100, 0]}}), tmp_path / "cache"
+    monkeypatch.setenv("TERMBENCH_CACHE", str(cache))
+    pages = [page_of(run).read_text(), page_of(run).read_text()]
+    kept = list(cache.glob("templates/*"))
+    for file in kept:
+        file.write_bytes(file.read_bytes()[:20])
+    pages.append(page_of(run).read_text())
+    monkeypatch.setenv("TERMBENCH_CACHE", str(kept[0]))
+    pages.append(page_of(run).read_text())
+
+    assert len(set(pages)) == 1

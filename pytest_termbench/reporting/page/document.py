@@ -22,11 +22,14 @@ def render_document(name: str, **values: Any) -> Iterator[str]:
     from jinja2 import Environment, FunctionLoader, StrictUndefined
     from markupsafe import Markup
 
+    from pytest_termbench.reporting.page.compiled import CompiledTemplates
+
     def spelled_out(value: object) -> object:
         return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
     environment = Environment(
         loader=FunctionLoader(_asset),
+        bytecode_cache=CompiledTemplates(),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
