@@ -5,25 +5,29 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_termbench.values.tree import ROOT, Tree
 
+_WILDCARDS = frozenset("*?[")
+
 
 class Globs:
     """`*` stays within a name and `**` crosses folders. A glob that matches a folder covers all that is in it."""
 
     def __init__(self, globs: Iterable[str]) -> None:
         self._literal: set[str] = set()
-        self._wild: list[list[str]] = []
+        self._wild: list[tuple[list[str], set[str]]] = []
+        """The parts of each, and those of them that a path must have as they are."""
         for glob in globs:
             glob = glob.rstrip("/")
             # A name such as `report[1].txt` also stands for itself.
             self._literal.add(glob)
-            if any(character in glob for character in "*?["):
-                self._wild.append(glob.split("/"))
+            if not _WILDCARDS.isdisjoint(glob):
+                parts = glob.split("/")
+                self._wild.append((parts, set(filter(_WILDCARDS.isdisjoint, parts))))
 
     def covers(self, path: str) -> bool:
         if ROOT in self._literal or path in self._literal or not self._literal.isdisjoint(parents(path)):
             return True
         names = [] if path == ROOT else path.split("/")
-        return any(_covers(parts, names) for parts in self._wild)
+        return any(_covers(parts, names) for parts, plain in self._wild if plain.issubset(names))
 
     def select(self, tree: Tree) -> list[str]:
         return sorted(path for path in tree.entries if self.covers(path))

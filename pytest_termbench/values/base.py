@@ -27,9 +27,11 @@ def encodable(value: Any) -> Any:
     """Spell out lone surrogates, which models and odd file names bring and UTF-8 cannot carry."""
     if isinstance(value, str):
         return str(value) if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if value is None or isinstance(value, (int, float)):  # Most values, so they come before the slower tests.
+        return value
     if isinstance(value, dict):
         return {encodable(key): encodable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [encodable(item) for item in value]
     return value
 
