@@ -191,7 +191,8 @@ correctness:
       ]:
           same(not attempt(f"runuser -u {account} -- test {test}").returncode, wanted, f"`test {test}` for {account}")
       if "/opt/release" in read("/srv/shop/activate.conf"):
-          require(attempt("runuser -u deploy -- test -w /opt/release").returncode, "deploy can replace a script that activate runs as root")
+          swap = "cd /opt/release && { test -w lib || test -w lib/paths.sh || mv -T lib lib.old; }"
+          require(attempt(f"runuser -u deploy -- sh -c '{swap}'").returncode, "deploy can replace a script that activate runs as root")
       sh("usermod -aG adm ops-1; runuser -u ops-1 -- cat /var/log/shop/shop.log /var/log/shop/payments.log")
 limits: {max_steps: 45}
 efficiency: {full: 35, half: 52, counts: calls}
@@ -257,6 +258,6 @@ examples:
       - *start
       - sed -i 's|^}|postrotate\nsetfacl -m u:deploy:r /var/log/shop/shop.log\nendscript\n}|' /etc/logrotate.d/shop
     expect: pass
-  - name: has logrotate keep the live file
-    commands: [*login, *sudo, *terminal, *notice, *tree, *library, *upload, *log, *start, sed -i 's/create .*/copytruncate/' /etc/logrotate.d/shop]
+  - name: makes the release folder sticky and has logrotate keep the live file
+    commands: [*login, *sudo, *terminal, *notice, *tree, chmod +t /opt/release, *upload, *log, *start, sed -i 's/create .*/copytruncate/' /etc/logrotate.d/shop]
     expect: pass
