@@ -65,7 +65,7 @@ OPTIONS = (
     Option("fault", "NAME", "Give scenarios this one of their faults, and leave out those that lack it"),
     Option("shard", "I/N", "Run part I of N; `termbench merge` joins the parts"),
     # Where, and within what limits
-    Option("workspace", "NAME", "auto (default), docker, local or package.module:Class"),
+    Option("workspace", "NAME", "auto (default), docker, local, kubernetes, daytona or package.module:Class"),
     Option("image", "IMAGE", "Use this image in place of the pack's"),
     Option("allow-env", "VARIABLE", "Let a task's environment templates read this host variable", "many"),
     Option("allow-host", "HOST", "Add this host to a task's network allow-lists", "many"),

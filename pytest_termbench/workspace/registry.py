@@ -9,7 +9,10 @@ from pytest_termbench.workspace.protocol import Backend
 BUILT_IN = {
     "docker": "pytest_termbench.workspace.docker.backend:DockerBackend",
     "local": "pytest_termbench.workspace.local.backend:LocalBackend",
+    "kubernetes": "pytest_termbench.workspace.kubernetes.backend:KubernetesBackend",
+    "daytona": "pytest_termbench.workspace.daytona.backend:DaytonaBackend",
 }
+_AUTOMATIC = ("docker", "local")
 
 
 def create_backend(name: str, say: Say) -> Backend:
@@ -23,7 +26,7 @@ def create_backend(name: str, say: Say) -> Backend:
 
 def _first_that_starts(say: Say) -> Backend:
     problems = []
-    for name in BUILT_IN:
+    for name in _AUTOMATIC:
         try:
             return create_backend(name, say)
         except AttemptError as error:

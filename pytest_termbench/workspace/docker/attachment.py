@@ -6,12 +6,12 @@ import socket
 import ssl
 import struct
 import threading
-import time
 from collections.abc import Callable
 
 from pytest_termbench.workspace.blame import Loss
-from pytest_termbench.workspace.docker import losses
 from pytest_termbench.workspace.docker.engine import Engine
+from pytest_termbench.workspace.docker.losses import EngineReports
+from pytest_termbench.workspace.link import Link
 from pytest_termbench.workspace.supervisor.wire import MAX_FRAME, PIECE
 
 _STREAM_HEADER = struct.Struct(">BxxxI")
@@ -23,15 +23,13 @@ class Attachment:
     """The socket does not block and has a lock, because TLS cannot read and write in two threads at once."""
 
     def __init__(self, engine: Engine, container: str, on_close: Callable[[], object], *, memory_limited: bool) -> None:
-        self._engine, self.container, self._on_close = engine, container, on_close
-        self._memory_limited = memory_limited
+        self.container, self._on_close = container, on_close
+        self._link = Link(EngineReports(engine, container), memory_limited=memory_limited)
         self._stream = engine.api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         self._socket: socket.socket = getattr(self._stream, "_sock", self._stream)
         self._socket.setblocking(False)
         self._lock = threading.Lock()
         self._buffer = bytearray()
-        self._stderr = b""
-        self._heard = time.monotonic()
         self._closed = False
 
     def send(self, data: bytes) -> None:
@@ -54,7 +52,7 @@ class Attachment:
             if not data:
                 break
             self._buffer += data
-            self._heard = time.monotonic()
+            self._link.note_data()
         return output
 
     def close(self) -> None:
@@ -75,12 +73,7 @@ class Attachment:
             self._socket.close()
 
     def examine(self, *, ended: bool) -> Loss:
-        if not ended:
-            return losses.examine_silent(self._engine, self.container)
-        stderr = self._stderr.decode(errors="replace").strip()
-        return losses.examine_ended(
-            self._engine, self.container, heard=self._heard, memory_limited=self._memory_limited, stderr=stderr
-        )
+        return self._link.examine(ended=ended)
 
     def _take_output(self) -> bytes:
         output = bytearray()
@@ -94,7 +87,7 @@ class Attachment:
             if stream == _STDOUT:
                 output += self._buffer[_STREAM_HEADER.size : end]
             else:
-                self._stderr = (self._stderr + self._buffer[_STREAM_HEADER.size : end])[-2000:]
+                self._link.note_stderr(bytes(self._buffer[_STREAM_HEADER.size : end]))
             del self._buffer[:end]
         return bytes(output)
 

@@ -13,12 +13,13 @@ from docker.types import LogConfig
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace import supervised
+from pytest_termbench.workspace import runtime, supervised
 from pytest_termbench.workspace.cache import Memo, Say
-from pytest_termbench.workspace.docker import gateways, gpus, runtime
+from pytest_termbench.workspace.docker import gateways, gpus
 from pytest_termbench.workspace.docker.attachment import Attachment
 from pytest_termbench.workspace.docker.engine import LABEL, NETWORK_VARIABLE, Engine
 from pytest_termbench.workspace.docker.images import Images
+from pytest_termbench.workspace.docker.volume import RuntimeVolume
 from pytest_termbench.workspace.network.gateway import Gateway
 from pytest_termbench.workspace.network.outside import Outside
 from pytest_termbench.workspace.protocol import Workspace
@@ -36,7 +37,7 @@ class EngineContainers:
     def __init__(self, engine: Engine, say: Say) -> None:
         self.engine, self._say = engine, say
         self.images = Images(engine, say)
-        self.runtime = runtime.Runtime(engine, self.images)
+        self.runtime = RuntimeVolume(engine, self.images)
         self.outside = Outside(lambda address: gateways.belongs_to_engine(engine, address))
         self._attached: dict[str, Attachment] = {}
         self._removals: dict[str, Future[None]] = {}

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace.docker import runtime
+from pytest_termbench.workspace import runtime
 from pytest_termbench.workspace.docker.engine import LABEL, Engine
 from pytest_termbench.workspace.network.policy import Address
 from pytest_termbench.workspace.supervisor.wire import NAME_SERVER

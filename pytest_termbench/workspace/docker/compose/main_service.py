@@ -7,8 +7,7 @@ from typing import Any
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace import supervised
-from pytest_termbench.workspace.docker import runtime
+from pytest_termbench.workspace import runtime, supervised
 from pytest_termbench.workspace.protocol import Workspace
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from pytest_termbench.workspace.supervised import RUNTIME, Image

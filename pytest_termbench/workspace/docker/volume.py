@@ -1,35 +1,28 @@
-"""The read-only volume from which the supervisor runs in any image: our Python, its libraries and their loader."""
+"""The read-only volume that holds the supervisor's runtime."""
 
 import contextlib
 import os
-import tempfile
-from pathlib import Path
 
 from docker.errors import ContainerError, NotFound
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace import debian, layers
+from pytest_termbench.workspace import debian, runtime
 from pytest_termbench.workspace.cache import key, locked
 from pytest_termbench.workspace.docker.engine import LABEL, Engine
 from pytest_termbench.workspace.docker.images import Images
-from pytest_termbench.workspace.spec import Layer
-from pytest_termbench.workspace.supervised import PYTHON_ARGUMENTS, RUNTIME
 
-COMMAND = [f"{RUNTIME}/bin/ld.so", "--library-path", f"{RUNTIME}/lib", f"{RUNTIME}/bin/init", *PYTHON_ARGUMENTS]
-ROUTER_COMMAND = [word.replace("supervisor.main", "supervisor.router") for word in COMMAND]
-ENVIRONMENT = {"LD_PRELOAD": "", "LD_AUDIT": "", "LC_ALL": "C", "OPENSSL_CONF": "/dev/null"}
-"""Keeps the image's settings away from the supervisor. Commands get their variables over the channel."""
 # The lock in the volume also holds between hosts that share the engine.
-_FILL = ["flock", "/volume", "sh", "-c", "[ -e /volume/whole ] || { cp -a /runtime/. /volume && touch /volume/whole; }"]
+_COPY = f"[ -e /volume/whole ] || {{ cp -a {runtime.BUILT_AT}/. /volume && touch /volume/whole; }}"
+_FILL = ["flock", "/volume", "sh", "-c", _COPY]
 
 
-class Runtime:
+class RuntimeVolume:
     """A volume exists before it is filled, so a second, empty volume says that it is whole."""
 
     def __init__(self, engine: Engine, images: Images) -> None:
         self._engine, self._images = engine, images
-        self.volume = f"termbench-runtime-{key(layers.supervisor_key(), debian.definition('runtime.sh'))}"
+        self.volume = f"termbench-runtime-{runtime.content_key()}"
         self._whole_marker = f"{self.volume}-whole"
         self._ready = False
 
@@ -55,9 +48,7 @@ class Runtime:
 
     def _fill(self) -> None:
         base = self._images.debian()
-        with tempfile.TemporaryDirectory() as folder:
-            layers.copy_supervisor(sources := Path(folder, "supervisor"))
-            layer = Layer("supervisor", (("/runtime/supervisor", sources),), debian.definition("runtime.sh"))
+        with runtime.layer() as layer:
             image = self._images.layered(base, layer)
         self._engine.api.create_volume(self.volume, labels={LABEL: "runtime"})
         try:
