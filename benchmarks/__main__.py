@@ -4,7 +4,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import bench_pack, gate, pack, page, scale, startup, trials, watching
+from benchmarks import bench_pack, gate, jobs, pack, page, scale, startup, trials, watching
 from benchmarks.measuring import Row, Setting
 
 GROUPS = {
@@ -12,6 +12,7 @@ GROUPS = {
     "instant": pack.instant_model,
     "slow": pack.slow_model,
     "scale": scale.measure,
+    "jobs": jobs.measure,
     "watching": watching.measure,
     "history": page.history,
     "unused": startup.unused_plugin,

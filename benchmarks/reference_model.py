@@ -18,7 +18,8 @@ class ReferenceModel:
             self.replies[scenario["id"]] = _replies(scenario["mode"], scenario["reference"], calls)
 
     def __call__(self, request: Request) -> Reply:
-        (name,) = (name for name, parts in self._prompts.items() if all(part in request.prompt for part in parts))
+        prompt = request.prompt
+        (name,) = (name for name, parts in self._prompts.items() if all(part in prompt for part in parts))
         return self.replies[name][request.turn]
 
 

@@ -271,7 +271,7 @@ def _encode(body: bytes | Mapping[str, Any]) -> bytes:
 
 
 class _ScriptedListener(ThreadingHTTPServer):
-    request_queue_size = 256
+    request_queue_size = socket.SOMAXCONN
 
     def __init__(self, answer: Callable[[Request], Reply], list_models: Callable[[], Reply]) -> None:
         self.answer, self.list_models = answer, list_models
