@@ -14,11 +14,12 @@ from pytest_termbench.plugin.fixtures import (
     bench_agent,
     bench_attempt,
     bench_evidence,
+    bench_job,
     bench_workspace,
     workspace,
 )
 
-__all__ = ["agent", "bench_agent", "bench_attempt", "bench_evidence", "bench_workspace", "workspace"]
+__all__ = ["agent", "bench_agent", "bench_attempt", "bench_evidence", "bench_job", "bench_workspace", "workspace"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -9,12 +9,13 @@ import logging
 import re
 import sys
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO, cast
 
 import pytest
 
+from pytest_termbench.plugin.worker import JOBS
 from pytest_termbench.support.secrets import Secrets
 from pytest_termbench.support.text import printable
 
@@ -45,8 +46,14 @@ class Cleaner:
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        jobs = self._config.stash.get(JOBS, None)
+        with self._clean_logs(only_if=lambda: jobs.is_running) if jobs else nullcontext():  # Also between two tests.
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._ours = item.nodeid if "bench_workspace" in getattr(item, "fixturenames", ()) else None
+        self._ours = item.nodeid if "bench_attempt" in getattr(item, "fixturenames", ()) else None
         with ExitStack() as stack:
             if self._ours:
                 self._any_was_ours = True
@@ -123,12 +130,14 @@ class Cleaner:
             yield
 
     @contextmanager
-    def _clean_logs(self) -> Iterator[None]:
+    def _clean_logs(self, only_if: Callable[[], bool] = lambda: True) -> Iterator[None]:
         """Clean each record as it is made, and so for every handler: captured, live and in a file."""
         make_record = logging.getLogRecordFactory()
 
         def make_clean_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
             record = make_record(*args, **kwargs)
+            if not only_if():
+                return record
             with suppress(TypeError, ValueError):  # Its handler reports a message that cannot be formatted.
                 if (cleaned := self.clean(message := record.getMessage())) != message:
                     record.msg, record.args = cleaned, ()

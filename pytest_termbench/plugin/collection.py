@@ -12,7 +12,7 @@ import pytest
 
 from pytest_termbench.formats.protocol import Task
 from pytest_termbench.plugin import state
-from pytest_termbench.plugin.worker import PLANNED, RESOURCES, fail_unless_passed
+from pytest_termbench.plugin.worker import JOBS, PLANNED, RESOURCES, fail_unless_passed
 from pytest_termbench.reporting.matching import leave_out_option, matches_any
 from pytest_termbench.running.plan import PlannedAttempt, attempts_at
 from pytest_termbench.support.text import printable
@@ -41,9 +41,17 @@ _REGISTERED = pytest.StashKey[dict[str, pytest.MarkDecorator]]()
 
 def scenario(bench_attempt: AttemptRun, bench_evidence: Evidence) -> None:
     """Grade what the fixtures have gathered. This is the body of every collected scenario's test."""
-    if bench_attempt.lacks_files:
-        pytest.skip("the workspace starts with no file to delete")
+    if reason := bench_attempt.reason_to_skip:
+        pytest.skip(reason)
     fail_unless_passed(bench_attempt)
+
+
+def scenario_with_jobs(request: pytest.FixtureRequest, bench_attempt: AttemptRun | None, bench_job: None) -> None:
+    """Report what a job has made of the attempt, or else grade it."""
+    if bench_attempt is None:
+        request.config.stash[JOBS].conclude(request.node)
+    else:
+        scenario(bench_attempt, request.getfixturevalue("bench_evidence"))
 
 
 class ScenarioItem(pytest.Function):
@@ -122,11 +130,12 @@ def _is_wanted(name: str, settings: Settings) -> bool:
 
 def _items(parent: pytest.Collector, tasks: Iterable[Task[Any]]) -> Iterator[pytest.Item]:
     run_config = parent.config.stash[RESOURCES].run_config
+    body = scenario_with_jobs if run_config.jobs > 1 else scenario
     for task in tasks:
         attempts = attempts_at(task, run_config.settings, audit=run_config.audit)
         for label, planned in attempts if attempts or run_config.audit else [("", None)]:
             name = f"{task.scenario.id}[{printable(label)}]" if label else task.scenario.id
-            item = ScenarioItem.from_parent(parent, name=name, callobj=scenario)
+            item = ScenarioItem.from_parent(parent, name=name, callobj=body)
             adopt(item, task, planned)
             yield item
 

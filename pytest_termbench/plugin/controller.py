@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import os
 import shlex
-import time
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_termbench.plugin import options, state
 from pytest_termbench.plugin.collection import BROKEN_TASK
+from pytest_termbench.plugin.progress import Progress
 from pytest_termbench.plugin.signals import interrupt_on_signals
-from pytest_termbench.plugin.worker import LATE_FAILURE, STATUS
+from pytest_termbench.plugin.worker import BY_A_JOB, LATE_FAILURE, STATUS
 from pytest_termbench.reporting.lines import Line, wrapped
 from pytest_termbench.reporting.matching import leave_out_option
 from pytest_termbench.running.config import RunConfig
@@ -26,6 +25,7 @@ from pytest_termbench.values.errors import InputError, TermbenchError
 
 if TYPE_CHECKING:
     from pytest_termbench.plugin.xdist import WorkerConnection
+    from pytest_termbench.running.job_queue import LocalJobQueue
     from pytest_termbench.running.results import Results
     from pytest_termbench.values.summary import Summary
 
@@ -33,7 +33,6 @@ ExitCode = pytest.ExitCode
 
 _ORDINARY = (ExitCode.OK, ExitCode.TESTS_FAILED, ExitCode.NO_TESTS_COLLECTED)
 _MARKUP = {"plain": {}, "bold": {"bold": True}, "good": {"green": True}, "bad": {"red": True}, "warn": {"yellow": True}}
-_SECONDS_BETWEEN_SCORES = 2.0
 
 
 class Controller:
@@ -41,8 +40,13 @@ class Controller:
         self._config = config
         self._run_config = run_config
         self._settings = run_config.settings
-        self._progress = _Progress(config)
+        self._progress = Progress(config, self._progress_line)
         self.coordinator = LocalCoordinator(run_config, config.invocation_params.dir, self._progress.say)
+        self.queue: LocalJobQueue | None = None
+        if run_config.jobs > 1:
+            from pytest_termbench.running import job_queue
+
+            self.queue = job_queue.LocalJobQueue(self.coordinator)
         self._connections: dict[str, WorkerConnection] = {}
         self._reported: set[str] = set()
         self._broken_tasks: set[str] = set()
@@ -76,7 +80,8 @@ class Controller:
         from pytest_termbench.plugin.xdist import WorkerConnection
 
         interrupt_on_signals(self._config)
-        connection = WorkerConnection(node, self._run_config, self.coordinator, is_first=not self._connections)
+        is_first = not self._connections
+        connection = WorkerConnection(node, self._run_config, self.coordinator, self.queue, is_first=is_first)
         self._connections[node.gateway.id] = connection
 
     @pytest.hookimpl(optionalhook=True)
@@ -95,11 +100,22 @@ class Controller:
         # pytest and xdist raise subclasses to stop in good order, as after `-x`. `pytest.exit` sets any status.
         self._interrupted = excinfo.type in (KeyboardInterrupt, pytest.exit.Exception)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        queue = self.queue
+        with self._progress.while_waiting(lambda: bool(queue.activity().ages)) if queue else nullcontext():
+            return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self) -> None:
+        self._progress.make_way()
         self._progress.line_is_open = True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._progress.make_way()
+        if self.queue and report.failed and not hasattr(report, BY_A_JOB):
+            self.queue.count_failure()
         if report.when != "setup" or not report.passed:
             self._reported.add(report.nodeid)
         if hasattr(report, LATE_FAILURE):
@@ -123,7 +139,7 @@ class Controller:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logfinish(self) -> None:
         if self.coordinator.results is not None:
-            self._progress.show_score(self.coordinator.results)
+            self._progress.show_score()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
@@ -155,6 +171,13 @@ class Controller:
         secrets = self._run_config.secrets()
         for line in lines:
             terminalreporter.write_line(printable(secrets.hide(line.text)), **_MARKUP[line.tone])
+
+    def _progress_line(self) -> str:
+        results, activity = self.coordinator.results, self.queue.activity() if self.queue else None
+        if activity is None:
+            return results.progress() if results else ""
+        done = results.progress() if results else f"{activity.done} done"
+        return f"{done}, {activity.line(*self.coordinator.caps.spent)}"
 
     def _result_lines(self) -> Iterator[Line]:
         """Yield the scoreboard and the audit's table. Each is imported only by a run that has one."""
@@ -201,6 +224,7 @@ class Controller:
                 Line(f"To leave out the {len(unable)} that could not be run, start again with {option}", "warn")
             )
         command = f"pytest --bench-resume={shlex.quote(folder)}"
+        command += f" --bench-jobs={self._run_config.jobs}" if self.queue else ""
         if unfinished := results.unfinished():
             self._notes.append(Line(f"To run the {unfinished} missing or errored: {command}", "warn"))
         elif results.run.manifest.plan.uncollected:
@@ -243,45 +267,3 @@ class Controller:
             notes.append("The gate was not applied, as no scenario was run.")
         self._notes += [line for note in notes for line in wrapped(note, "warn")]
         return wanted
-
-
-class _Progress:
-    """Our lines among pytest's own progress output."""
-
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
-        self._stderr: int | None = None
-        self._score_shown_at = -math.inf
-        self.line_is_open = False
-        """While a test runs, pytest has not ended its own line."""
-        self.has_news = False
-
-    def open(self) -> None:
-        """Keep hold of the real stderr, which pytest captures while an image is being built."""
-        self._stderr = os.dup(2)
-
-    def close(self) -> None:
-        if self._stderr is not None:
-            os.close(self._stderr)
-            self._stderr = None
-
-    def say(self, line: str) -> None:
-        was_open, self.line_is_open = self.line_is_open, False
-        with suppress(OSError):  # The terminal may have hung up.
-            os.write(self._stderr or 2, ("\n" * was_open + f"termbench: {line}\n").encode())
-
-    def show_score(self, results: Results) -> None:
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        if not self.has_news or not isinstance(terminal, pytest.TerminalReporter):
-            return
-        if terminal.showfspath and not terminal.showlongtestinfo:
-            # Each scenario has a line already.
-            terminal.write(f"  {results.progress()}", cyan=True, flush=True)
-            terminal.currentfspath = None
-        elif time.monotonic() - self._score_shown_at < _SECONDS_BETWEEN_SCORES:
-            return
-        elif terminal.showlongtestinfo:
-            terminal.write_line(results.progress(), cyan=True)
-        else:
-            terminal.write(f"  {results.progress()}\n", cyan=True, flush=True)
-        self.has_news, self._score_shown_at = False, time.monotonic()

@@ -30,7 +30,10 @@ def bench_workspace(request: pytest.FixtureRequest, bench_attempt: AttemptRun | 
     if bench_attempt is None:
         from pytest_termbench.plugin.python_tests import bare_workspace
         from pytest_termbench.plugin.startup import start
+        from pytest_termbench.plugin.worker import JOB
 
+        if JOB in request.node.stash:
+            pytest.fail("with --bench-jobs, name `workspace` among the fixture's arguments", pytrace=False)
         with bare_workspace(request.node, start(request.config)) as bare:
             yield WorkspaceHandle(bare, seed=0)
         return
@@ -54,6 +57,17 @@ def bench_agent(bench_attempt: AttemptRun | None, bench_workspace: WorkspaceHand
 def bench_evidence(bench_attempt: AttemptRun, bench_workspace: WorkspaceHandle) -> Evidence:
     """Let the agent work on a collected scenario, and give the end state. For pytest-termbench's own use."""
     return bench_attempt.work()
+
+
+@pytest.fixture
+def bench_job(request: pytest.FixtureRequest, bench_attempt: AttemptRun | None) -> None:
+    """Wait for the job that makes a collected scenario's attempt, or else make it. For pytest-termbench's own use."""
+    from pytest_termbench.plugin.worker import JOBS
+
+    if bench_attempt is None:
+        request.config.stash[JOBS].wait(request.node)
+    else:
+        request.getfixturevalue("bench_evidence")
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ OPTIONS = (
     Option("timeout-multiplier", "NUMBER", "Scale every time limit"),
     Option("agent-timeout-multiplier", "NUMBER", "Scale the agent's time limits by this instead"),
     Option("verifier-timeout-multiplier", "NUMBER", "Scale the checks' time limits by this instead"),
+    Option("jobs", "N", "Attempts in flight in each process (default: 1)"),
     Option("max-steps", "N", "Tool calls in a multi-round attempt (default: the scenario's)"),
     Option("max-requests", "N", "The most model requests in flight, across workers"),
     Option("max-time", "TIME", "Stop the run after this long: 90, 90s, 20m or 2h"),

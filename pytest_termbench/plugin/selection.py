@@ -92,7 +92,7 @@ class Selector:
             before = len(_scenarios(items))
             self._keep(items, lambda item: TASK not in item.stash or _is_from_a_file(item))
             self._unaudited = before - len(_scenarios(items))
-        parallel = hasattr(self._config, "workerinput")
+        parallel = hasattr(self._config, "workerinput") or self._run_config.jobs > 1
         places = [index for index, item in enumerate(items) if PLANNED in item.stash]
         ours = [items[place] for place in places]
         ours.sort(key=lambda item: planning.running_order(item.stash[PLANNED], parallel=parallel))
@@ -243,7 +243,7 @@ class Selector:
 
     def _scenarios_selected_explicitly(self, items: list[pytest.Item]) -> bool:
         """Return True if an option, a marker or a path named scenarios, and False if pytest only came across them."""
-        if options.typed(self._config).keys() - {"workspace", "image", "seed"}:
+        if options.typed(self._config).keys() - {"workspace", "image", "seed", "jobs"}:
             return True
         scenarios, selection = _scenarios(items), self._settings.selection
         named = state.markers_asked_for(self._config)

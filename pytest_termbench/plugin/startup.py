@@ -11,7 +11,7 @@ from pytest_termbench.plugin.arguments import TAKEN_SHORT_FLAGS, typed_values
 from pytest_termbench.plugin.cleaning import Cleaner
 from pytest_termbench.plugin.import_guard import check_classes
 from pytest_termbench.plugin.selection import Selector
-from pytest_termbench.plugin.worker import RESOURCES, Worker
+from pytest_termbench.plugin.worker import JOBS, RESOURCES, Worker
 from pytest_termbench.running.config import RunConfig, make_config
 from pytest_termbench.running.option_values import interpret
 from pytest_termbench.running.resources import Resources
@@ -27,6 +27,8 @@ def start(config: pytest.Config) -> Resources:
     try:
         handover = getattr(config, "workerinput", {}).get("termbench")
         resources = _join_controller(config, handover) if handover else _start_controller(config)
+        if resources.run_config.jobs > 1:
+            _start_jobs(config, resources)
         settings = resources.settings
         check_classes(config, [settings.workspace, *(variant.agent for variant in settings.variants)])
         _apply_selection(config, resources)
@@ -36,6 +38,8 @@ def start(config: pytest.Config) -> Resources:
     config.pluginmanager.register(Selector(config, resources), "termbench-selector")
     config.pluginmanager.register(Cleaner(config, resources.secrets), "termbench-cleaner")
     config.pluginmanager.register(Worker(config, resources), state.RUNNER)
+    if JOBS in config.stash:
+        config.pluginmanager.register(config.stash[JOBS], "termbench-jobs")
     return resources
 
 
@@ -72,6 +76,19 @@ def _join_controller(config: pytest.Config, handover: dict[str, Any]) -> Resourc
     from pytest_termbench.plugin.xdist import join
 
     return join(handover, on_disconnect=lambda: Worker.interrupt_attempt(config))
+
+
+def _start_jobs(config: pytest.Config, resources: Resources) -> None:
+    from pytest_termbench.plugin.jobs import JobHooks
+    from pytest_termbench.plugin.xdist import RemoteCoordinator, RemoteJobQueue
+    from pytest_termbench.running.open_files import check_room
+
+    check_room(resources.run_config.jobs)
+    if isinstance(resources.coordinator, RemoteCoordinator):
+        config.stash[JOBS] = JobHooks(config, resources, RemoteJobQueue(resources.coordinator))
+    else:
+        controller: Any = config.pluginmanager.get_plugin("termbench-controller")
+        config.stash[JOBS] = JobHooks(config, resources, controller.queue)
 
 
 def _apply_selection(config: pytest.Config, resources: Resources) -> None:

@@ -6,7 +6,7 @@ import os
 import signal
 from collections.abc import Generator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
@@ -21,18 +21,38 @@ from pytest_termbench.workspace.protocol import Workspace
 
 if TYPE_CHECKING:
     from pytest_termbench.running.attempt import AttemptRun
+    from pytest_termbench.running.coordinator import Admission
 
 RESOURCES = pytest.StashKey[Resources]()
 PLANNED = pytest.StashKey[PlannedAttempt]()
 """On each item that is an attempt."""
 RUNNING = pytest.StashKey["AttemptRun"]()
 """On that item, while it runs."""
+JOB = pytest.StashKey[int]()
+"""On each item whose attempt a job makes: its number in the queue."""
+JOBS = pytest.StashKey["JobRunner"]()
+"""With more than one job."""
+BY_A_JOB = "termbench_by_a_job"
+"""The attribute of a report on such an attempt."""
 STATUS = "termbench_status"
 """The attribute of a test report that speaks for an attempt."""
 LATE_FAILURE = "termbench_late_failure"
 """The attribute of a teardown's report in which one of the test's own assertions failed."""
 
 _PROPERTIES = ("score", *AXES, "status", "stop_reason", "pack", "scenario", "variant", "attempt", "not_checked")
+
+
+class JobRunner(Protocol):
+    """What `plugin/jobs.py` does for the other hooks."""
+
+    @property
+    def is_running(self) -> bool: ...
+
+    def admit(self, item: pytest.Item) -> Admission: ...
+
+    def wait(self, item: pytest.Item) -> None: ...
+
+    def conclude(self, item: pytest.Item) -> None: ...
 
 
 class Worker:
@@ -45,7 +65,8 @@ class Worker:
     def interrupt_attempt(config: pytest.Config) -> None:
         """End the attempt under way, and its workspace, as Ctrl-C would."""
         worker = config.pluginmanager.get_plugin(state.RUNNER)
-        if isinstance(worker, Worker) and worker._busy:
+        jobs = config.stash.get(JOBS, None)
+        if (isinstance(worker, Worker) and worker._busy) or (jobs and jobs.is_running):
             os.kill(os.getpid(), signal.SIGINT)
 
     @pytest.hookimpl(tryfirst=True)
@@ -53,8 +74,11 @@ class Worker:
         planned = item.stash.get(PLANNED, None)
         if planned is None:
             return None
-        admission = self._resources.coordinator.admit(planned.trial.key)
-        if admission.answer == "run":
+        by_a_job = JOB in item.stash
+        admission = (
+            self._config.stash[JOBS].admit(item) if by_a_job else self._resources.coordinator.admit(planned.trial.key)
+        )
+        if admission.answer == "run" and not by_a_job:
             from pytest_termbench.running.attempt import AttemptRun  # xdist's controller and collection need none.
 
             item.stash[RUNNING], self._busy = AttemptRun(planned, self._resources), True
@@ -120,18 +144,12 @@ class Worker:
     ) -> None:
         outcome = attempt.judge(_as_plain_error(error))
         record = attempt.record(outcome)
-        if isinstance(outcome, AttemptError):
-            report.outcome = "failed"
-            vars(report).pop("wasxfail", None)  # What was expected is the agent's failure, and this is none.
-            if error is None or isinstance(error, TermbenchError | pytest.fail.Exception):
-                report.longrepr = attempt.explain(outcome)
-        elif isinstance(error, pytest.fail.Exception) and (crash := getattr(report.longrepr, "reprcrash", None)):
-            crash.message = crash.message.partition("\n")[0]  # In CI, pytest's summary repeats all of this message.
-        if item.stash[PLANNED].example is None:
-            setattr(report, STATUS, record.status)
-            others = [pair for pair in item.user_properties if pair[0] not in _PROPERTIES]
-            item.user_properties[:] = others + _properties(record)
-            report.user_properties = list(item.user_properties)
+        is_error = isinstance(outcome, AttemptError)
+        mark_report(item, report, record, is_error=is_error)
+        if is_error and (error is None or isinstance(error, TermbenchError | pytest.fail.Exception)):
+            report.longrepr = attempt.explain(outcome)
+        elif isinstance(error, pytest.fail.Exception):
+            shorten_summary(report)
         if report.failed and self._resources.run_config.shell and attempt.workspace is not None:
             self._open_shell(attempt.workspace, report)
 
@@ -145,6 +163,24 @@ class Worker:
                 restore.callback(capture.resume_global_capture)
             print(f"\n\n{printable(self._resources.secrets.hide(report.longreprtext))}\n")
             interact(workspace)
+
+
+def mark_report(item: pytest.Item, report: pytest.TestReport, record: Record | None, *, is_error: bool) -> None:
+    """Make a report speak for the attempt."""
+    if is_error:
+        report.outcome = "failed"
+        vars(report).pop("wasxfail", None)  # What was expected is the agent's failure, and this is none.
+    if item.stash[PLANNED].example is None:
+        setattr(report, STATUS, record.status if record else "error")
+        others = [pair for pair in item.user_properties if pair[0] not in _PROPERTIES]
+        item.user_properties[:] = others + (_properties(record) if record else [])
+        report.user_properties = list(item.user_properties)
+
+
+def shorten_summary(report: pytest.TestReport) -> None:
+    """Keep the first line of a failure's message, since in CI pytest's summary repeats all of it."""
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        crash.message = crash.message.partition("\n")[0]
 
 
 def fail_unless_passed(attempt: AttemptRun, score: Score | None = None) -> None:

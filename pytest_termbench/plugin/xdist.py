@@ -1,7 +1,9 @@
-"""The channel between an xdist worker and the controller. It carries calls on the coordinator, as JSON.
+"""The channel between an xdist worker and the controller. It carries calls on the coordinator and the job queue.
 
 Workers therefore share no disk with the controller, and may be on other machines.
 """
+
+from __future__ import annotations
 
 import itertools
 import os
@@ -10,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from pydantic import JsonValue, TypeAdapter
 from pydantic_core import to_json
@@ -26,14 +28,28 @@ from pytest_termbench.values.record import Record, Transcript
 from pytest_termbench.values.settings import Settings
 from pytest_termbench.values.trial import Key
 
+if TYPE_CHECKING:
+    from pytest_termbench.running.job_queue import Ended, LocalJobQueue, Queued
+
+_QUEUE = "queue."
+"""Before the name of a method of the job queue."""
 _GONE = "the controlling pytest process has gone"
+_STOPPED = {"answer": "stopped", "reason": _GONE}
 
 
 class WorkerConnection:
     """The controller's end. Made before the worker starts, and hands it the run's configuration."""
 
-    def __init__(self, node: Any, run_config: RunConfig, coordinator: LocalCoordinator, *, is_first: bool) -> None:
-        self._coordinator = coordinator
+    def __init__(
+        self,
+        node: Any,
+        run_config: RunConfig,
+        coordinator: LocalCoordinator,
+        queue: LocalJobQueue | None,
+        *,
+        is_first: bool,
+    ) -> None:
+        self._coordinator, self._queue, self._name = coordinator, queue, node.gateway.id
         self._channel = node.gateway.newchannel()
         self._lock = threading.Lock()
         self._slots = 0
@@ -53,6 +69,8 @@ class WorkerConnection:
         with self._lock:
             was_open, self._closed = not self._closed, True
         self._count_slots(0)
+        if self._queue:
+            self._queue.lose(self._name)
         self._coordinator.count_workers(-was_open)
 
     def hang_up(self) -> None:
@@ -73,7 +91,8 @@ class WorkerConnection:
             if method == "release_slot":
                 self._count_slots(-1)
                 return
-            answer = getattr(self._coordinator, method)(*_types(method)[0].validate_json(arguments))
+            owner = self._queue if method.startswith(_QUEUE) else self._coordinator
+            answer = getattr(owner, method.removeprefix(_QUEUE))(*_types(method)[0].validate_json(arguments))
         except Exception as error:  # A bug of ours. Left to execnet, it would leave the worker waiting.
             self._coordinator.fail(f"the controller could not serve {method}: {error!r}")
             self.hang_up()
@@ -105,6 +124,7 @@ class RemoteCoordinator(RunCoordinator):
     """A worker's end."""
 
     def __init__(self, channel: Any, on_disconnect: Callable[[], None]) -> None:
+        super().__init__()
         self._channel, self._on_disconnect = channel, on_disconnect
         self._tickets = itertools.count()
         self._waiting: dict[int, SimpleQueue[bytes | None]] = {}
@@ -112,44 +132,48 @@ class RemoteCoordinator(RunCoordinator):
         channel.setcallback(self._receive, endmarker=None)
 
     def begin(self, plan: RunPlan) -> str | None:
-        return self._ask("begin", plan, if_gone=_GONE)  # type: ignore[no-any-return]
+        return self.ask("begin", plan, if_gone=_GONE)  # type: ignore[no-any-return]
 
     def facts(self, variant: str) -> dict[str, JsonValue]:
-        return dict(self._ask("facts", variant, if_gone={}))
+        return dict(self.ask("facts", variant, if_gone={}))
 
     def admit(self, key: Key) -> Admission:
-        return Admission.model_validate(self._ask("admit", key, if_gone={"answer": "stopped", "reason": _GONE}))
+        return Admission.model_validate(self.ask("admit", key, if_gone=_STOPPED))
 
     def acquire_slot(self) -> str | None:
-        return self._ask("acquire_slot", if_gone=_GONE)  # type: ignore[no-any-return]
+        return self.ask("acquire_slot", if_gone=_GONE)  # type: ignore[no-any-return]
 
     def release_slot(self) -> None:
-        self._send(None, "release_slot")
+        self.tell("release_slot")
 
     def spend(self, usage: Usage) -> None:
-        self._send(None, "spend", usage)
+        self.tell("spend", usage)
 
     def say(self, line: str) -> None:
-        self._send(None, "say", line)
+        self.tell("say", line)
 
     def log(self, key: Key, text: str) -> None:
-        self._send(None, "log", key, text)
+        self.tell("log", key, text)
 
     def add_result(self, record: Record, transcript: Transcript) -> None:
-        self._send(None, "add_result", record, transcript)
+        self.tell("add_result", record, transcript)
 
     def add_audit_row(self, row: AuditRow) -> None:
-        self._send(None, "add_audit_row", row)
+        self.tell("add_audit_row", row)
 
     def stop(self, reason: str) -> None:
-        self._send(None, "stop", reason)
+        self.tell("stop", reason)
 
-    def _ask(self, method: str, *arguments: object, if_gone: object) -> Any:
+    def ask(self, method: str, *arguments: object, if_gone: object) -> Any:
         ticket = next(self._tickets)
         inbox = self._waiting[ticket] = SimpleQueue()
         self._send(ticket, method, *arguments)
         answer = None if self._gone else inbox.get()
         return if_gone if answer is None else _types(method)[1].validate_json(answer)
+
+    def tell(self, method: str, *arguments: object) -> None:
+        """Make a call that needs no answer. Such calls are served in order."""
+        self._send(None, method, *arguments)
 
     def _send(self, ticket: int | None, method: str, *arguments: object) -> None:
         try:
@@ -167,10 +191,49 @@ class RemoteCoordinator(RunCoordinator):
         self._on_disconnect()
 
 
+class RemoteJobQueue:
+    """A worker's way to the run's job queue."""
+
+    def __init__(self, coordinator: RemoteCoordinator) -> None:
+        self._ask, self._tell = coordinator.ask, coordinator.tell
+
+    def fill(self, attempts: list[Queued], max_failures: int) -> None:
+        self._tell("queue.fill", attempts, max_failures)
+
+    def admit(self, number: int) -> Admission:
+        return Admission.model_validate(self._ask("queue.admit", number, if_gone=_STOPPED))
+
+    def withdraw(self, number: int) -> bool:
+        return bool(self._ask("queue.withdraw", number, if_gone=False))
+
+    def stop_running_ahead(self) -> None:
+        self._tell("queue.stop_running_ahead")
+
+    def join(self, process: str) -> None:
+        self._tell("queue.join", process)
+
+    def take(self, process: str) -> int | None:
+        return self._ask("queue.take", process, if_gone=None)  # type: ignore[no-any-return]
+
+    def end(self, number: int, ended: Ended) -> None:
+        self._tell("queue.end", number, ended)
+
+    def wait(self, number: int) -> Ended | None:
+        return self._ask("queue.wait", number, if_gone=None)  # type: ignore[no-any-return]
+
+    def leave(self, process: str, abandon: bool) -> None:
+        self._tell("queue.leave", process, abandon)
+
+
 @cache
 def _types(method: str) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
-    """Return the readers of a coordinator method's arguments and of its answer."""
-    *arguments, answer = get_type_hints(getattr(RunCoordinator, method)).values()
+    """Return the readers of a method's arguments and of its answer."""
+    owner: type = RunCoordinator
+    if method.startswith(_QUEUE):
+        from pytest_termbench.running.job_queue import JobQueue
+
+        owner = JobQueue
+    *arguments, answer = get_type_hints(getattr(owner, method.removeprefix(_QUEUE))).values()
     return TypeAdapter(tuple[*arguments]), TypeAdapter(answer)  # type: ignore[valid-type]
 
 

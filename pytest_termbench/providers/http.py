@@ -28,7 +28,20 @@ class TransportError(Exception):
         self.fault = fault
 
 
-def open_client(endpoint: Endpoint) -> httpx2.Client:
+class Client(httpx2.Client):
+    """Hangs up its requests when it is closed, which the library leaves waiting on other threads."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.calls: set[HttpCall] = set()
+
+    def close(self) -> None:
+        for call in list(self.calls):
+            call.hang_up()
+        super().close()
+
+
+def open_client(endpoint: Endpoint) -> Client:
     """Make a client that any thread may use. It follows no redirect, so the key goes to this server alone."""
     url = urlsplit(endpoint.url)
     # The library would set up every proxy in the environment, and fail on one that this endpoint does not need.
@@ -48,7 +61,7 @@ def open_client(endpoint: Endpoint) -> httpx2.Client:
     except OSError as error:
         raise InputError(f"cannot load the certificates that SSL_CERT_FILE or SSL_CERT_DIR names: {error}") from None
     headers = {"accept-encoding": "identity", "user-agent": "pytest-termbench"}
-    return httpx2.Client(transport=transport, headers=headers, timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS))
+    return Client(transport=transport, headers=headers, timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS))
 
 
 class HttpCall:
@@ -57,7 +70,7 @@ class HttpCall:
     A socket's own time-out would count a pause of this process, and would never end a body that drips.
     """
 
-    def __init__(self, client: httpx2.Client, limit: float) -> None:
+    def __init__(self, client: Client, limit: float) -> None:
         self.limit = limit
         self.hung_up = False
         self._client = client
@@ -70,6 +83,8 @@ class HttpCall:
 
     def __enter__(self) -> Self:
         self._resources.enter_context(self._stopwatch)
+        self._client.calls.add(self)
+        self._resources.callback(self._client.calls.discard, self)
         threading.Thread(target=self._watch, name="termbench-request", daemon=True).start()
         return self
 

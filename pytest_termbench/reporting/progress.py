@@ -1,8 +1,12 @@
-"""The score so far, while a run goes on."""
+"""The score so far, and what is in flight, while a run goes on."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from fractions import Fraction
+from statistics import fmean
+from typing import NamedTuple
 
+from pytest_termbench.reporting.costs import dollars
 from pytest_termbench.reporting.stats import exact, total
 from pytest_termbench.support.text import count, one_line, printable
 from pytest_termbench.values.manifest import Plan
@@ -66,3 +70,36 @@ class RunningScore:
         if self._errored:
             parts.append(count(len(self._errored), "error"))
         return printable(one_line(", ".join(parts), 400))
+
+
+class Activity(NamedTuple):
+    """What the jobs of a run have done, and are doing."""
+
+    done: int
+    left: int
+    ages: Sequence[float]
+    """The seconds for which each attempt in flight has run."""
+    usual_seconds: float | None
+    """The mean of those that are done."""
+
+    def seconds_to_go(self) -> float | None:
+        if self.usual_seconds is None or not self.ages:
+            return None
+        # Quick attempts end first, so those in flight may show that the usual time is longer.
+        usual = max(self.usual_seconds, fmean(self.ages))
+        rests = [max(usual - age, 0.0) for age in self.ages]
+        return max((sum(rests) + self.left * usual) / len(rests), usual if self.left else max(rests))
+
+    def line(self, tokens: int, cost: float | None) -> str:
+        parts = [f"{len(self.ages)} in flight", f"{self.left} left"]
+        if cost or tokens:
+            parts.append(dollars(cost) if cost else f"{tokens:,} tokens")
+        if (seconds := self.seconds_to_go()) and seconds >= 1:
+            parts.append(f"about {_duration(seconds)} to go")
+        return ", ".join(parts)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,7 +1,7 @@
 """The life of one attempt, in order: `start`, `work`, `grade`, `judge`, `record` and `finish`.
 
 pytest calls the first two from fixtures, the third as the test's body, the next two as it makes the report, and the
-last on teardown. Each attempt has an `AttemptRun` of its own, and any number may go on at once, each on a thread.
+last on teardown. With `--bench-jobs`, `running/jobs.py` calls them all, for each attempt on a thread.
 """
 
 import time
@@ -28,6 +28,8 @@ from pytest_termbench.values.record import Record, Transcript
 from pytest_termbench.values.score import Miss, Score
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.protocol import Workspace
+
+_NO_FILE = "the workspace starts with no file to delete"
 
 
 class AttemptRun:
@@ -129,10 +131,10 @@ class AttemptRun:
         return ReferenceAgent(context) if example.solution is None else ScriptedAgent(context, example.solution)
 
     @property
-    def lacks_files(self) -> bool:
-        """Return True if the example that was played needs a file at the start, and there was none."""
+    def reason_to_skip(self) -> str | None:
+        """Return why the example that was played shows nothing here, if it needs a file and there was none."""
         example, evidence = self._planned.example, self.evidence
-        return bool(example and evidence and example.lacks_files(evidence))
+        return _NO_FILE if example and evidence and example.lacks_files(evidence) else None
 
     @property
     def has_failed(self) -> bool:

@@ -18,12 +18,18 @@ class CapTracker:
         self._started = clock()
         self._tokens = 0
         self._cost = 0.0
+        self._cost_is_known = True
         self._in_flight = 0
         self._queue: deque[object] = deque()
         self._reason: str | None = None
         self._changed = threading.Condition()
         self.stop_reason: str | None = None
         """Set once work was refused. A cap that is reached with the last reply has stopped nothing."""
+
+    @property
+    def spent(self) -> tuple[int, float | None]:
+        """Return the tokens so far, and their cost if all of it is known."""
+        return self._tokens, self._cost if self._cost_is_known else None
 
     def refusal(self) -> str | None:
         """Return why no more work may start, or None if it may."""
@@ -59,6 +65,7 @@ class CapTracker:
         with self._changed:
             self._tokens += usage.tokens or 0
             self._cost += usage.cost_usd or 0.0
+            self._cost_is_known &= usage.cost_usd is not None
             if (max_tokens or max_cost) and usage.tokens is None and (max_tokens or usage.cost_usd is None):
                 self.stop("the server reports no token usage, so a cap on tokens or cost cannot hold")
             elif max_cost and usage.cost_usd is None:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from pytest_termbench.running.option_values import build, flag
 from pytest_termbench.running.resume import StoredScope, settings_to_replay, settings_to_resume
 from pytest_termbench.running.variants import build_variants
@@ -12,6 +14,7 @@ from pytest_termbench.values.base import HostPath, Value
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.settings import Caps, Conditions, Gate, Selection, Settings
 
+MOST_JOBS = 2000
 _NAME_WHO_WORKS = frozenset({"model", "agent", "variant", "verify_canonical", "audit", "replay", "resume"})
 
 
@@ -24,6 +27,7 @@ class RunConfig(Value):
     settings: Settings
     audit: bool = False
     shell: bool = False
+    jobs: int = Field(default=1, gt=0, le=MOST_JOBS)
     dir: HostPath | None = None
     resume: HostPath | None = None
     upload: str | None = None
@@ -63,6 +67,10 @@ def make_config(
             caps=build(Caps, options),
             gate=build(Gate, options),
         )
+    if options.get("shell") and "jobs" in options:
+        if "jobs" in typed and typed["jobs"].strip() != "1":
+            raise InputError("--bench-shell needs the terminal, so it cannot be given with --bench-jobs")
+        del options["jobs"]
     if "upload" in options:
         from pytest_termbench.reporting.upload import check_upload
 
@@ -80,7 +88,7 @@ def _combined(typed: Mapping[str, Any], configured: Mapping[str, Any]) -> dict[s
 
     if "resume" in typed:
         # The run's own settings take the place of the configuration, which its command line may have overruled.
-        overruled = configured.keys() - {"variants", "upload", "upload_method"}
+        overruled = configured.keys() - {"variants", "jobs", "upload", "upload_method"}
     elif typed.keys() & {"variant", "verify_canonical", "audit", "replay"}:
         overruled = set(_NAME_WHO_WORKS)
     elif typed.keys() & {"model", "agent"}:

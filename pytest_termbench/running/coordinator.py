@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -53,6 +53,12 @@ class Admission(Value):
 class RunCoordinator(ABC):
     """Every method is safe to call from any thread. An agent sees only those of `Coordinator`."""
 
+    def __init__(self) -> None:
+        self.requests = 0
+        """The number of this process's model requests that are under way, or wait for their turn."""
+        self._refuses_requests = False
+        self._counting = threading.Lock()
+
     @abstractmethod
     def begin(self, plan: RunPlan) -> str | None:
         """Open the run's folder. Return the reason if the run cannot begin."""
@@ -91,20 +97,31 @@ class RunCoordinator(ABC):
     def stop(self, reason: str) -> None:
         """Let no further attempt or request start."""
 
+    def refuse_requests(self) -> None:
+        """Let this process send no more, as its attempts are given up."""
+        self._refuses_requests = True
+
     @contextmanager
     def request_slot(self) -> Iterator[None]:
-        if reason := self.acquire_slot():
-            raise AttemptError(Stop.RUN_STOPPED, f"the run has stopped: {reason}")
-        try:
+        with ExitStack() as held:
+            self._count_requests(1)
+            held.callback(self._count_requests, -1)
+            if not (reason := self.acquire_slot()):
+                held.callback(self.release_slot)
+            if reason or self._refuses_requests:
+                raise AttemptError(Stop.RUN_STOPPED, f"the run has stopped: {reason or 'it was interrupted'}")
             yield
-        finally:
-            self.release_slot()
+
+    def _count_requests(self, change: int) -> None:
+        with self._counting:
+            self.requests += change
 
 
 class LocalCoordinator(RunCoordinator):
     """Holds the run's caps and results. `show` prints a line of progress, and `here` is where `reports/` goes."""
 
     def __init__(self, run_config: RunConfig, here: Path, show: Callable[[str], None]) -> None:
+        super().__init__()
         self.caps = CapTracker(run_config.settings.caps)
         self.plan = RunPlan.model_construct()
         self.results: Results | None = None
@@ -116,7 +133,8 @@ class LocalCoordinator(RunCoordinator):
         self._run_config, self._here, self._show = run_config, here, show
         self._secrets = run_config.secrets()
         self._admitted: set[Key] = set()
-        self._changed = threading.Condition()
+        self.changed = threading.Condition()
+        """Held while the run's state changes, and notified when a round is decided."""
         self._workers = 0
         self._waiting: list[int] = []
         self._no_more_rounds = self._closed = False
@@ -141,17 +159,21 @@ class LocalCoordinator(RunCoordinator):
         return self.plan.manifest.agents.get(variant, {}) if self.plan.manifest else {}
 
     def admit(self, key: Key) -> Admission:
-        with self._changed:
-            if self.results is not None:
-                if not self._await_round(self.results, self.results.round_of(key)):
-                    self.unneeded += 1
-                    return Admission(answer="not_needed")
-                if key in self._admitted or self.results.has_score(key):
-                    return Admission(answer="has_result")
+        with self.changed:
+            if not self.await_round(key):
+                self.unneeded += 1
+                return Admission(answer="not_needed")
+            if self.results is not None and (key in self._admitted or self.results.has_score(key)):
+                return Admission(answer="has_result")
             if reason := self.caps.refusal():
                 return Admission(answer="stopped", reason=reason)
             self._admitted.add(key)
             return Admission(answer="run")
+
+    def await_round(self, key: Key) -> bool:
+        """Return True once the attempt's round is planned, and False if it never will be."""
+        with self.changed:
+            return self.results is None or self._await_round(self.results, self.results.round_of(key))
 
     def acquire_slot(self) -> str | None:
         return self.caps.acquire()
@@ -190,34 +212,34 @@ class LocalCoordinator(RunCoordinator):
 
     def count_workers(self, change: int) -> None:
         """Note that workers have come or gone. A round is over when all that there are wait for the next."""
-        with self._changed:
+        with self.changed:
             self._workers += change
-            self._changed.notify_all()
+            self.changed.notify_all()
 
     def close(self) -> None:
         """Take no more results, as the run is about to be summed up."""
-        with self._changed:
+        with self.changed:
             self._no_more_rounds = self._closed = True
-            self._changed.notify_all()
+            self.changed.notify_all()
 
     def _await_round(self, results: Results, number: int) -> bool:
-        """Return True once the round is planned, and False if it never will be. The last worker to arrive decides."""
+        """Wait for the other workers. The last to arrive decides."""
         self._waiting.append(number)
         try:
             while number > (rounds := results.rounds) and not self._no_more_rounds:
                 if sum(wanted > rounds for wanted in self._waiting) < self._workers:
-                    self._changed.wait()
+                    self.changed.wait()
                     continue
                 if results.needs_another_round():
                     self._write(lambda results: results.add_round())
                 self._no_more_rounds = results.rounds == rounds
-                self._changed.notify_all()
+                self.changed.notify_all()
         finally:
             self._waiting.remove(number)
         return number <= results.rounds
 
     def _write(self, write: Callable[[Results], None]) -> None:
-        with self._changed:
+        with self.changed:
             try:
                 if self.results is not None and not self._closed:
                     write(self.results)

@@ -74,12 +74,13 @@ def whole_rounds(rounds):
     return [(attempt, scenario) for attempt in range(1, rounds + 1) for scenario in sorted(SCENARIOS)]
 
 
+@pytest.mark.parametrize("how", [("-n", "2"), ("--bench-jobs=20",), ("-n", "2", "--bench-jobs=3")])
 @pytest.mark.parametrize(
     ("name", "status", "rounds", "words"),
     [("same", 0, ROUNDS, "a drop of 20 or more on these scenarios is ruled out"), ("worse", 1, 3, "a drop of 37.5")],
 )
-def test_a_flaky_model_stops_early_both_ways_under_xdist(project, server, baseline, name, status, rounds, words):
-    result = project.run("demo", *model(server, name), *GATE, "-n", "2")
+def test_a_flaky_model_stops_early_both_ways_in_parallel(project, server, baseline, name, status, rounds, words, how):
+    result = project.run("demo", *model(server, name), *GATE, *how)
 
     assert (result.ret, scored(project), len(server.requests)) == (status, whole_rounds(rounds), 8 * rounds)
     assert f"after {rounds} of at most 6 rounds" in said(result)
