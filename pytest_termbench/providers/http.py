@@ -18,7 +18,6 @@ from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.stop import Stop
 
 _CONNECT_SECONDS = 10.0
-_TICK = 0.1
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -74,24 +73,24 @@ class HttpCall:
         self.limit = limit
         self.hung_up = False
         self._client = client
-        self._stopwatch = Stopwatch()
+        self._stopwatch = Stopwatch(self._watch)
         self._resources = ExitStack()
-        self._over = threading.Event()
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
+        self._socket_is_ours = True
+        """Once it is closed, its number may be another request's."""
         self._response: httpx2.Response | None = None
 
     def __enter__(self) -> Self:
         self._resources.enter_context(self._stopwatch)
         self._client.calls.add(self)
         self._resources.callback(self._client.calls.discard, self)
-        threading.Thread(target=self._watch, name="termbench-request", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._over.set()
         with self._lock:
-            self._resources.close()
+            self._socket_is_ours = False
+        self._resources.close()
 
     @property
     def seconds(self) -> float:
@@ -130,13 +129,12 @@ class HttpCall:
         """End the request, from any thread, so that the server stops generating."""
         with self._lock, suppress(OSError):
             self.hung_up = True
-            if self._socket is not None:
+            if self._socket is not None and self._socket_is_ours:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
     def _watch(self) -> None:
-        while not self._over.wait(_TICK):
-            if self.seconds > self.limit:
-                self.hang_up()
+        if self.seconds > self.limit:
+            self.hang_up()
 
     def _trace(self, event: str, info: Mapping[str, Any]) -> None:
         if event.endswith("connect_tcp.complete"):

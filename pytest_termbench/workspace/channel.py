@@ -42,7 +42,7 @@ class Channel(Protocol):
 class Waiting:
     """How long the host has waited for the supervisor, and how far behind its pings the supervisor is.
 
-    The callers that wait advance it, since a `Stopwatch` would cost a thread for each request.
+    The callers that wait advance it.
     """
 
     def __init__(self) -> None:
@@ -128,8 +128,10 @@ class SupervisorClient:
                     self._give_up_unless_busy(grace, overdue=overdue)
                     next_look = waiting.now + grace
                 try:
-                    message, body = inbox.get(timeout=_POLL_SECONDS)
+                    message, body = inbox.get(timeout=PING_INTERVAL)
                 except queue.Empty:
+                    continue
+                if not message:
                     continue
                 if message[0] == "failed":
                     refusal = Loss(refusal=str(message[-1]) or "no reason given")
@@ -156,6 +158,9 @@ class SupervisorClient:
                 self._channel.close()
             finally:
                 self._closed.set()
+                for inbox in list(self._inboxes.values()):
+                    with contextlib.suppress(queue.Full):
+                        inbox.put_nowait(([], b""))  # Wakes its caller.
 
     def _error(self) -> TermbenchError:
         return blame(self._symptom, self._loss, agent_has_acted=self.agent_has_acted)

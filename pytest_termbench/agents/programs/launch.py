@@ -20,7 +20,7 @@ STEP_SECONDS = 120.0
 LONGEST_WAIT = 6 * 3600.0
 """The most that queueing and outages can add to an attempt."""
 
-_TICK = 0.1
+_TICK = 0.2
 _GRACE = 10.0
 _LONGEST_LINE = 16 * 1024 * 1024
 _LONGEST_LOG = 64 * 1024 * 1024

@@ -23,6 +23,7 @@ from pytest_termbench.support.text import one_line
 _LARGEST_BODY = 64 * 1024 * 1024
 _MOST_CONNECTIONS = 64
 _CLIENT_SILENCE_SECONDS = 120.0
+_WAKING_SECONDS = 5.0
 # Paths are looked up whole and written anew, so no spelling reaches another route.
 _ROUTES = {
     "POST /v1/chat/completions": ("chat", True),
@@ -61,11 +62,13 @@ class Relay(Forwarder):
         self.token = f"termbench-{secrets.token_hex(16)}"
         self._listener = _RelayListener(self)
         self.port = self._listener.server_address[1]
-        threading.Thread(target=self._listener.serve_forever, args=(0.02,), daemon=True).start()
+        self._serving = threading.Thread(target=self._listener.serve_until_woken, name="termbench-relay", daemon=True)
+        self._serving.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._listener.shutdown()
+        self._listener.wake()
+        self._serving.join(_WAKING_SECONDS)
         self._listener.server_close()
         self.close()
 
@@ -119,9 +122,20 @@ class _RelayListener(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _RelayHandler)
         self.relay = relay
         self.free_connections = threading.Semaphore(_MOST_CONNECTIONS)
+        self._woken = False
+
+    def serve_until_woken(self) -> None:
+        """Serve without the polling of `serve_forever`, which hundreds of relays would pay for."""
+        while not self._woken:
+            self.handle_request()
+
+    def wake(self) -> None:
+        self._woken = True
+        with suppress(OSError):
+            socket.create_connection(self.socket.getsockname(), _WAKING_SECONDS).close()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self.free_connections.acquire(blocking=False)
+        return not self._woken and self.free_connections.acquire(blocking=False)
 
 
 class _RelayHandler(BaseHTTPRequestHandler):

@@ -1,9 +1,11 @@
 """Building Dockerfiles and layers: which builder is used, and what a failure means."""
 
 import json
+import os
 import re
 import tarfile
 import tempfile
+import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -23,6 +25,7 @@ from pytest_termbench.workspace.spec import Dockerfile, Layer
 
 _STANDARD_SYNTAX = re.compile(r"(?:.*/)?docker/dockerfile(?:[:@].*)?")
 _LOG_LINES = 30
+_LEAST_AT_ONCE = 4
 
 
 class Builds:
@@ -31,6 +34,8 @@ class Builds:
         self._classic = ClassicBuilder(engine)
         self._found: Memo[BuildKit | str] = Memo()
         self._trials: Memo[Failure | None] = Memo()
+        # A build's time limit is by the clock, and jobs may want dozens of images at once.
+        self._places = threading.Semaphore(max(os.cpu_count() or 1, _LEAST_AT_ONCE))
 
     @property
     def buildkit(self) -> BuildKit | str:
@@ -39,7 +44,7 @@ class Builds:
 
     def dockerfile(self, context: BuildContext, spec: Dockerfile, tag: str) -> None:
         what = str(spec.context / spec.file)
-        with self._engine.doing(f"build {what}", Stop.IMAGE_FAILED):
+        with self._places, self._engine.doing(f"build {what}", Stop.IMAGE_FAILED):
             if isinstance(buildkit := self.buildkit, BuildKit):
                 failure = self._with_buildkit(buildkit, context, spec, tag)
             else:
