@@ -28,6 +28,8 @@ def _own_environment():
         # The discard port: a client that falls back on its default must not leave this machine.
         patch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
         patch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+        patch.setenv("DAYTONA_V2_API_URL", "http://127.0.0.1:9")
+        patch.setenv("DAYTONA_SANDBOX_EVENTS", "0")
         patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
         # pytester moves HOME, and the root is too slow to build for each test.
         patch.setenv("TERMBENCH_CACHE", str(cache_folder()))
@@ -75,6 +77,15 @@ def local(open_backend):
 @pytest.fixture(scope="session")
 def docker(open_backend):
     return open_backend("docker")
+
+
+@pytest.fixture(scope="session")
+def daytona_service(docker):
+    """A stand-in for Daytona's service. Its `variables` lead the SDK to it."""
+    from tests.support.stand_in_daytona import stand_in_daytona
+
+    with stand_in_daytona(docker) as service:
+        yield service
 
 
 @pytest.fixture(scope="session")
