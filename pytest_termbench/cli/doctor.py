@@ -1,8 +1,10 @@
 """`termbench doctor`."""
 
+import itertools
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ from pytest_termbench.values.errors import InputError, TermbenchError
 
 if TYPE_CHECKING:
     from pytest_termbench.values.settings import Variant
+    from pytest_termbench.workspace.doctor import Diagnosis
 
 _FINDINGS: dict[str, tuple[str, Tone]] = {"ok": ("ok", "good"), "spare": ("note", "warn"), "broken": ("FAIL", "bad")}
 _OPTIONS = {
@@ -26,6 +29,7 @@ _OPTIONS = {
 
 
 def add_arguments(add: Callable[..., object]) -> None:
+    add(*_flags("workspace"), metavar="NAME", help="try this back end in full, in place of this machine's own")
     add("--model", "--bench-model", metavar="NAME", help="also send this model one request, with the bash tool")
     add("--agent", "--bench-agent", metavar="NAME", action="append", help="check for this agent program; repeatable")
     for key, (metavar, words) in _OPTIONS.items():
@@ -35,26 +39,39 @@ def add_arguments(add: Callable[..., object]) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    """check the engine, the sandbox, the image and an endpoint"""
-    from pytest_termbench.workspace.doctor import diagnose
+    """check the engine, the sandbox, the image, a back end and an endpoint"""
+    from pytest_termbench.workspace.daytona.backend import KEY_VARIABLES, is_set
+    from pytest_termbench.workspace.doctor import Diagnosis
+    from pytest_termbench.workspace.proof import prove
 
     keys = (*_OPTIONS, "agent", "header", "stream")
     given = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
     if given and not arguments.model:
         raise InputError(f"{_flags(next(iter(given)))[0]} needs --model, as an endpoint is checked with a real request")
     endpoint = _try_endpoint(arguments.model, given) if arguments.model else []
-    findings = [(each.subject, each.ok, each.detail) for each in diagnose(say)] + endpoint
-    # One back end is enough, and the image is well only if one of them ran it.
-    well = {subject: ok for subject, ok, _ in findings}
-    spare = ("buildkit", "compose", *(("engine", "sandbox") if well["image"] else ()))
-    for subject, ok, detail in findings:
-        label, tone = _FINDINGS["ok" if ok else "spare" if subject in spare else "broken"]
-        first, *rest = detail.splitlines() or [""]
-        print_lines(wrapped(f"{subject}: {first}", tone, first=f"{label:<6}"))
+    workspaces = prove(arguments.workspace, say) if arguments.workspace else _this_machine()
+    status = 0
+    for finding in itertools.chain(workspaces, (Diagnosis(*each) for each in endpoint)):
+        label, tone = _FINDINGS["ok" if finding.ok else "broken" if finding.essential else "spare"]
+        first, *rest = finding.detail.splitlines() or [""]
+        print_lines(wrapped(f"{finding.subject}: {first}", tone, first=f"{label:<6}"))
         print_lines(Line(printable(f"      {line}")) for line in rest)
+        status |= finding.essential and not finding.ok
+    if not arguments.workspace and any(map(is_set, KEY_VARIABLES)):
+        say("Daytona was not contacted; add --workspace daytona to try your account.")
     if not arguments.model:
         say("No endpoint was checked; add --model NAME for that.")
-    return 0 if all(ok or subject in spare for subject, ok in well.items()) else 1
+    return status
+
+
+def _this_machine() -> list["Diagnosis"]:
+    from pytest_termbench.workspace.doctor import diagnose
+
+    findings = diagnose(say)
+    # One back end is enough, and the image is well only if one of them ran it.
+    has_run = any(each.subject == "image" and each.ok for each in findings)
+    spare = ("buildkit", "compose", *(("engine", "sandbox") if has_run else ()))
+    return [replace(each, essential=each.subject not in spare) for each in findings]
 
 
 def _flags(key: str) -> tuple[str, str]:

@@ -19,6 +19,7 @@ class Diagnosis:
     ok: bool
     detail: str
     """Includes the remedy when something is wrong."""
+    essential: bool = True
 
 
 def diagnose(say: Say) -> list[Diagnosis]:
