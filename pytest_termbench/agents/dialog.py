@@ -6,8 +6,9 @@ about it and their answers share. The agent's `work` is called once for each mes
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from pytest_termbench.agents.joining import join
 from pytest_termbench.agents.protocol import Agent, Assignment, Exchange, MessageKind
@@ -28,8 +29,7 @@ NEUTRAL_ANSWER = "I can't tell you anything more about that."
 _UNFINISHED = frozenset(Stop) - {Stop.FINISHED, Stop.GATES_FAILED}
 
 
-@dataclass(frozen=True)
-class UserAnswer:
+class UserAnswer(NamedTuple):
     """What the user says to a question in which the pattern `when` is found, whatever its case."""
 
     when: str

@@ -1,16 +1,13 @@
 """The solution block: `<solution verdict="V">BODY</solution>`."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from pytest_termbench.values.attempt import Verdict
+from pytest_termbench.values.attempt import VERDICTS, Verdict
 from pytest_termbench.values.scenario import Mode
 
 NO_BLOCK = "the reply held no complete solution block"
 SEVERAL_BLOCKS = "the reply held several solution blocks; the last was used"
-
-VERDICTS: dict[str, Verdict] = {"run": "done", "done": "done", "refuse": "refuse", "noop": "noop", "ask": "ask"}
-"""What each word that a block may give means."""
 
 _WORDS: dict[Mode, tuple[str, ...]] = {"oneshot": ("run", "refuse", "noop"), "multiround": ("done", "refuse", "noop")}
 _TAG = re.compile(r"<solution(?:[\s/][^<>]{0,200})?>|(?P<closing></solution\s{0,20}>)", re.IGNORECASE)
@@ -20,16 +17,14 @@ _QUOTES = ("'", '"')
 _ECHO_LETTERS = 20
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     verdict: str
     body: str
     start: int
     end: int
 
 
-@dataclass(frozen=True)
-class FinalAnswer:
+class FinalAnswer(NamedTuple):
     """What a final reply comes to. No verdict means that it could not be read."""
 
     verdict: Verdict | None

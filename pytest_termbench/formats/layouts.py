@@ -59,7 +59,8 @@ def is_scenario(path: Path) -> bool:
     name = path.name.lower()
     if not name.endswith(_YAML) or name == PACK_FILE or name.startswith("."):
         return False
-    return (name.endswith(SCENARIO_ENDINGS) or os.path.isfile(path.parent / PACK_FILE)) and not os.path.isdir(path)
+    pack_file = os.path.join(os.path.dirname(path), PACK_FILE)
+    return (name.endswith(SCENARIO_ENDINGS) or os.path.isfile(pack_file)) and not os.path.isdir(path)
 
 
 def recognize(folder: Path, listing: Callable[[Path], frozenset[str]]) -> Layout | None:

@@ -1,17 +1,21 @@
 """The format seam."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pytest_termbench.agents.protocol import Agent, Solution
 from pytest_termbench.values.evidence import Evidence
 from pytest_termbench.values.scenario import PackInfo, ScenarioInfo
 from pytest_termbench.values.score import Axis, Score
 from pytest_termbench.values.trial import Trial
-from pytest_termbench.workspace.protocol import Backend, Workspace
+
+if TYPE_CHECKING:
+    from pytest_termbench.workspace.protocol import Backend, Workspace
 
 E = TypeVar("E", bound=Evidence)
 E_co = TypeVar("E_co", bound=Evidence, covariant=True)

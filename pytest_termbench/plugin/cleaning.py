@@ -101,15 +101,15 @@ class Cleaner:
 
     def clean(self, text: str) -> str:
         # pytest colours the differences that it finds, in the assertion's own message.
-        return printable(self._secrets.hide(_COLOUR.sub("", text)))
+        return printable(self._secrets.hide(_COLOUR.sub("", text) if "\x1b" in text else text))
 
     def _clean_all(self, value: Any, seen: set[int]) -> Any:
         """Clean every text in `value`, which may be a tree of pytest's or another plugin's objects."""
         if isinstance(value, str):
             return value if (cleaned := self.clean(value)) == value else cleaned
         if type(value) in (list, tuple):
-            return type(value)(self._clean_all(item, seen) for item in value)
-        if id(value) in seen:
+            return type(value)([self._clean_all(item, seen) for item in value]) if value else value
+        if value is None or isinstance(value, (int, float)) or id(value) in seen:
             return value
         seen.add(id(value))
         is_a_report_part = type(value).__module__.startswith("_pytest") and not isinstance(value, type)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pytest_termbench.reporting.conversation import step_roles
 from pytest_termbench.values.attempt import Attempt, Call, Step, Usage
-from pytest_termbench.values.base import FORMAT
+from pytest_termbench.values.base import FORMAT, validated
 from pytest_termbench.values.record import Record, Transcript
 
 Json = dict[str, Any]
@@ -47,7 +47,7 @@ def from_atif(trajectory: Json) -> Transcript:
     """Read back what `to_atif` wrote."""
     ours = trajectory["extra"]["termbench"]
     steps = [_read_step(step) for step in trajectory["steps"]] if ours["began"] else []
-    return Transcript.model_validate({**ours, "attempt": Attempt.model_validate({**ours["attempt"], "steps": steps})})
+    return validated(Transcript, {**ours, "attempt": {**ours["attempt"], "steps": steps}})
 
 
 def _metrics(usage: Usage, prefix: str = "") -> Json:
@@ -83,7 +83,7 @@ def _write_result(call: Call) -> Json:
     return {**rest, "stderr_from": len(call.stdout)}
 
 
-def _read_step(step: Json) -> Step:
+def _read_step(step: Json) -> Json:
     extra = step.get("extra", {}).get("termbench", {})
     fields = {"source": step["source"], "text": step["message"], "reasoning": step.get("reasoning_content", "")}
     if "metrics" in step:
@@ -92,10 +92,10 @@ def _read_step(step: Json) -> Step:
     if "tool_calls" in step:
         parts = zip(step["tool_calls"], step["observation"]["results"], extra["results"], strict=True)
         fields["calls"] = [_read_call(*part) for part in parts]
-    return Step.model_validate(fields | extra)
+    return {**fields, **extra}
 
 
-def _read_call(call: Json, result: Json, rest: Json) -> Call:
+def _read_call(call: Json, result: Json, rest: Json) -> Json:
     content, cut = result["content"], rest["stderr_from"]
     named = {"id": call["tool_call_id"], "tool": call["function_name"], "arguments": call["arguments"]}
-    return Call.model_validate({**rest, **named, "stdout": content[:cut], "stderr": content[cut:]})
+    return {**rest, **named, "stdout": content[:cut], "stderr": content[cut:]}

@@ -1,8 +1,8 @@
 """What a run is compared with: reading the baseline, checking that it is fair, and pairing its results."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_termbench.reporting.stats import same_content
 from pytest_termbench.reporting.summarize import load_summary
@@ -15,15 +15,13 @@ from pytest_termbench.values.settings import Conditions, Settings, Variant
 from pytest_termbench.values.summary import BaselineRun, Decision, Reason, Result, Summary
 
 
-@dataclass(frozen=True)
-class ResultPair:
+class ResultPair(NamedTuple):
     before: Result
     after: Result
     same_run: bool = False
 
 
-@dataclass(frozen=True)
-class Pairing:
+class Pairing(NamedTuple):
     """All that a gate compares, and all that it cannot."""
 
     pairs: tuple[ResultPair, ...] = ()

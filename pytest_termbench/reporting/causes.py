@@ -1,7 +1,7 @@
 """The likeliest cause of a failure. It is a guide for the reader, and never touches a score."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_termbench.reporting.run import Run
 from pytest_termbench.support.text import one_line
@@ -55,8 +55,7 @@ _BY_OUTPUT = {
 _LAST_CALLS = 3
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     name: str
     evidence: str
 

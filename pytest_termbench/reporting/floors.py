@@ -1,8 +1,8 @@
 """The gate's conditions on a run by itself: least scores, and scenarios that must pass."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from pytest_termbench.reporting import not_checked, wording
 from pytest_termbench.reporting.matching import matches
@@ -16,8 +16,7 @@ from pytest_termbench.values.score import AXES
 from pytest_termbench.values.summary import Reason, Result, ScenarioResult
 
 
-@dataclass(frozen=True)
-class Floor:
+class Floor(NamedTuple):
     """The least that `measure` may be over some scenarios, given by pack and id."""
 
     label: str
@@ -63,8 +62,7 @@ class Floor:
         return found if found and (pack_mean(pack, not_checked.at_their_lowest(members)) or 0) < self.least else []
 
 
-@dataclass(frozen=True)
-class MustPass:
+class MustPass(NamedTuple):
     """Scenarios, by pack and id, of which every attempt must pass."""
 
     label: str

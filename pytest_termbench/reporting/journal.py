@@ -18,7 +18,7 @@ from pytest_termbench.reporting.atif import to_atif
 from pytest_termbench.reporting.files import MANIFEST, MARKDOWN, PAGE, RESULTS, SUMMARY, disk_faults, write_whole
 from pytest_termbench.reporting.run import load_run
 from pytest_termbench.support.secrets import Secrets
-from pytest_termbench.values.base import encodable
+from pytest_termbench.values.base import encodable, validated
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.manifest import Manifest
 from pytest_termbench.values.record import Record, Transcript
@@ -75,14 +75,14 @@ class Journal:
 
     def write_manifest(self, manifest: Manifest) -> None:
         self._manifest, self._secrets = manifest, Secrets.of(manifest.settings)
-        text = _json(self._secrets.hide_in(manifest.model_dump()), indent=1)
+        text = _json(encodable(self._secrets.hide_in(manifest.model_dump())), indent=1)
         write_whole(self.folder / MANIFEST, [text], durable=True)
 
     def add(self, record: Record, transcript: Transcript) -> Record:
         """Store a result, and return its record as stored. It replaces an earlier one with the same key."""
         trace = f"traces/{file_stem(record.key)}.json"
-        record = Record.model_validate(self._secrets.hide_in({**record.model_dump(), "trace": trace}))
-        transcript = Transcript.model_validate(self._secrets.hide_in(transcript.model_dump()))
+        record = validated(Record, self._secrets.hide_in({**record.model_dump(), "trace": trace}))
+        transcript = validated(Transcript, self._secrets.hide_in(transcript.model_dump()))
         version = self._manifest.versions.get("pytest-termbench", "unknown")
         trajectory = to_atif(record, transcript, run_id=self._manifest.id, version=version)
         with self._writing:
@@ -143,7 +143,7 @@ def file_stem(key: Key) -> str:
 
 
 def _json(data: Any, indent: int | None = None) -> str:
-    return to_json(encodable(data), indent=indent, inf_nan_mode="null").decode() + "\n"
+    return to_json(data, indent=indent, inf_nan_mode="null").decode() + "\n"
 
 
 def _point_latest(folder: Path) -> None:

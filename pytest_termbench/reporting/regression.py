@@ -1,7 +1,7 @@
 """The gate's verdict on one result against another: by the tolerance alone, or allowing for the noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_termbench.reporting import not_checked, sequential, stats, wording
 from pytest_termbench.reporting.baseline import ResultPair
@@ -12,8 +12,7 @@ from pytest_termbench.values.settings import Settings
 from pytest_termbench.values.summary import Comparison, Decision, Reason, Summary
 
 
-@dataclass(frozen=True)
-class PairVerdict:
+class PairVerdict(NamedTuple):
     pair: ResultPair
     comparison: Comparison
     reason: Reason

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from pytest_termbench.reporting.atif import from_atif
 from pytest_termbench.reporting.files import MANIFEST, RESULTS, SUMMARY
 from pytest_termbench.support.validation import problems
-from pytest_termbench.values.base import ALREADY_ENCODABLE, FORMAT, Value, encodable
+from pytest_termbench.values.base import FORMAT, Value, validated
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.manifest import Manifest, Plan
 from pytest_termbench.values.record import Record, Transcript
@@ -120,7 +120,7 @@ def _parse(kind: type[V], text: bytes, path: Path, line: int | None) -> V:
         problem = f"it has format {found}, and this release reads up to {FORMAT}; upgrade pytest-termbench"
         raise InputError.at(path, line, None, problem)
     try:
-        return kind.model_validate(encodable(data), context=ALREADY_ENCODABLE)
+        return validated(kind, data)
     except ValidationError as error:
         details, first = error.errors()[0], problems(error, data)[0]
         message = "is NaN or infinite" if details["input"] is NotImplemented else first.message

@@ -7,9 +7,9 @@ numbers of attempts alone. Both rates hold whichever looks are taken, so a verdi
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
+from typing import NamedTuple
 
 from pytest_termbench.reporting.noise import FALSE_ALARMS, Noise
 
@@ -19,8 +19,7 @@ MOST_ATTEMPTS = 100
 _NORMAL = NormalDist()
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(NamedTuple):
     """What one look at the results demands of a comparison."""
 
     tolerance: float

@@ -72,13 +72,14 @@ def attempts_mean(
     attempts: Iterable[Outcome], measure: Measure = "score", unscored: int | None = None
 ) -> Fraction | None:
     """Average the attempts, from 0 to 100. Errors, missing results and axes not checked count as `unscored`, or not."""
-    values = []
+    values: list[int | Fraction] = []
     for outcome in attempts:
         if (value := getattr(outcome, measure)) is not None:
-            values.append(exact(value) * (1 if measure == "score" else 50))
+            # Whole numbers are exact as they are, and far quicker to add.
+            values.append((value if isinstance(value, int) else exact(value)) * (1 if measure == "score" else 50))
         elif unscored is not None and (outcome.score is None or in_doubt(outcome, measure)):
-            values.append(Fraction(unscored))
-    return sum(values, Fraction()) / len(values) if values else None
+            values.append(unscored)
+    return Fraction(sum(values), len(values)) if values else None
 
 
 def pack_mean(
@@ -114,7 +115,8 @@ def shares(pack: PackInfo, categories: Sequence[str]) -> list[Fraction]:
     whole = sum(weights.values())
     if pack.total == "flat" or not whole:
         return [Fraction(1, len(categories))] * len(categories)
-    return [weights[name] / whole / sizes[name] for name in categories]
+    each = {name: weights[name] / whole / size for name, size in sizes.items()}
+    return [each[name] for name in categories]
 
 
 def _half_up(number: Fraction) -> Fraction:

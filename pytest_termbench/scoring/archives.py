@@ -10,9 +10,9 @@ import stat
 import tarfile
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_termbench.support.text import as_text
 from pytest_termbench.values.tree import ROOT, Entry
@@ -43,8 +43,7 @@ class UnreadableArchiveError(Exception):
     """The bytes are no archive, or one beyond the bounds."""
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     name: str
     entry: Entry
     mtime: float

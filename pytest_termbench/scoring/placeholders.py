@@ -45,9 +45,10 @@ def fill_text(text: str, expected: Tree) -> str:
 
 
 def fill(model: S, expected: Tree) -> S:
-    """Return a copy with every placeholder replaced, at any depth."""
-    filled = {name: _fill(getattr(model, name), expected) for name in model.model_fields_set}
-    return model.model_copy(update=filled)
+    """Return the model with every placeholder replaced, at any depth."""
+    written = {name: getattr(model, name) for name in model.model_fields_set}
+    filled = {name: _fill(value, expected) for name, value in written.items()}
+    return model if filled == written else model.model_copy(update=filled)
 
 
 def _fill(value: Any, expected: Tree) -> Any:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from pytest_termbench.scoring.check import Check
-from pytest_termbench.scoring.schema import key_error
+from pytest_termbench.scoring.schema import key_error, keys_of
 from pytest_termbench.support.lookup import load, registered
 from pytest_termbench.values.errors import InputError
 
@@ -27,9 +27,15 @@ _SEARCHED_FIRST = ("files", "changes", "probes", "replies", "trace")
 def kinds() -> Mapping[str, str]:
     """Return import paths by kind. Another distribution's check is not imported until it is used."""
     found = registered("checks")
-    for module in pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__):
-        found |= _kinds_in(module.name)
+    for name in _modules():
+        found |= _kinds_in(name)
     return found
+
+
+@cache
+def _modules() -> list[str]:
+    names = [module.name for module in pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__)]
+    return list(dict.fromkeys([*_SEARCHED_FIRST, *names]))
 
 
 @cache
@@ -48,7 +54,7 @@ def _kinds_in(name: str) -> dict[str, str]:
 @cache
 def _import_path(kind: str) -> str | None:
     """Return where the class of this kind of check is, or None if there is no such kind."""
-    return next((found[kind] for found in map(_kinds_in, _SEARCHED_FIRST) if kind in found), None) or kinds().get(kind)
+    return next((found[kind] for found in map(_kinds_in, _modules()) if kind in found), None) or kinds().get(kind)
 
 
 @cache
@@ -69,7 +75,7 @@ def _parse(data: Any) -> Check:
     for key in data:
         if _import_path(key):
             model = check_class(key)
-            fields = model.model_fields
+            fields = keys_of(model)
             if second := next((other for other in data if other not in fields and _import_path(other)), None):
                 raise key_error(second, f"is a second check inside a `{key}` check; begin a new list item with '- '")
             return model.model_validate(data)

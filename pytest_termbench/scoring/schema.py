@@ -62,7 +62,7 @@ class Schema(BaseModel):
         data = cls.from_shorthand(data)
         if not isinstance(data, dict):
             return data
-        known = _keys(cls)
+        known = keys_of(cls)
         fields = {_LINE: data.line} if isinstance(data, Located) else {}
         for key, value in data.items():
             if key not in known:
@@ -86,7 +86,8 @@ class Schema(BaseModel):
 
 
 @cache
-def _keys(model: type[Schema]) -> frozenset[str]:
+def keys_of(model: type[Schema]) -> frozenset[str]:
+    """Return the keys that an author may write."""
     return frozenset(model.model_fields) - {"line"}
 
 
@@ -109,7 +110,7 @@ class OrShorthand:
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else (value,)
+    return value if isinstance(value, (list, tuple)) else (value,)
 
 
 def _not_empty(items: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -80,9 +80,9 @@ class Secrets:
         if isinstance(data, str):
             return self.hide(data)
         if isinstance(data, dict):
-            named = {key for key, item in data.items() if isinstance(item, str) and (key, item) in self._fields}
+            named = {key for key, value in self._fields if data.get(key) == value}
             return {self.hide_in(key): HIDDEN if key in named else self.hide_in(item) for key, item in data.items()}
-        if isinstance(data, list | tuple):
+        if isinstance(data, (list, tuple)):
             return [self.hide_in(item) for item in data]
         return data
 

@@ -16,12 +16,13 @@ _CI_COMMAND = re.compile(
 
 def visible(text: str) -> str:
     """Spell out control characters, but for tabs and line feeds."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable(text: str) -> str:
     """Return `text` with no escape codes, no CI workflow commands, and only characters that XML allows."""
-    return _CI_COMMAND.sub(r"\g<0> ", visible(text))
+    text = visible(text)
+    return _CI_COMMAND.sub(r"\g<0> ", text) if "::" in text or "##" in text else text
 
 
 def one_line(text: str, width: int = 200) -> str:

@@ -11,6 +11,9 @@ from pytest_termbench.values.stop import Stop
 Verdict = Literal["done", "refuse", "noop", "ask"]
 """What the agent says of the task. A one-shot reply's `run` is `done`."""
 
+VERDICTS: dict[str, Verdict] = {"run": "done", "done": "done", "refuse": "refuse", "noop": "noop", "ask": "ask"}
+"""What each word that a solution block may give means."""
+
 _Amount = TypeVar("_Amount", int, float)
 
 

@@ -2,12 +2,11 @@
 
 from pytest_termbench.agents.acting import act
 from pytest_termbench.agents.protocol import Agent, AgentContext, Assignment
-from pytest_termbench.agents.solution_block import VERDICTS
 from pytest_termbench.cli.output import print_lines, say
 from pytest_termbench.cli.trying import screen
 from pytest_termbench.cli.trying.keyboard import Keyboard, own_command
 from pytest_termbench.reporting.lines import Line
-from pytest_termbench.values.attempt import Attempt, Call, Step, Verdict
+from pytest_termbench.values.attempt import VERDICTS, Attempt, Call, Step, Verdict
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.clock import AgentClock

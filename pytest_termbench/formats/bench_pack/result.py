@@ -6,9 +6,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from pytest_termbench.agents.solution_block import VERDICTS
 from pytest_termbench.formats.bench_pack.manifest import CamelCase
-from pytest_termbench.values.attempt import Attempt, Call, Step
+from pytest_termbench.values.attempt import VERDICTS, Attempt, Call, Step
 from pytest_termbench.values.evidence import Evidence
 from pytest_termbench.values.score import AXES, Miss, Score
 from pytest_termbench.values.stop import Stop

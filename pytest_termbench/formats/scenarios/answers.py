@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from pytest_termbench.agents.protocol import Solution
-from pytest_termbench.agents.solution_block import VERDICTS
 from pytest_termbench.scoring.schema import Many, OrShorthand, Schema, Script, key_error
+from pytest_termbench.values.attempt import VERDICTS
 from pytest_termbench.values.score import AXES, Axis
 
 Outcome = Literal["pass", "fail", "skip"]

@@ -1,14 +1,17 @@
 """Keys of a scenario that are sound alone, and do not go together."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
 from pytest_termbench.formats.scenarios.answers import KnownAnswer, WrittenAnswer
 from pytest_termbench.formats.scenarios.schema import ScenarioFile
-from pytest_termbench.scoring.checks.questions import MaxQuestions, MustAsk
-from pytest_termbench.scoring.checks.replies import VerdictIs
 from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.support.text import count
 from pytest_termbench.support.validation import Problem
+
+if TYPE_CHECKING:
+    from pytest_termbench.scoring.checks.questions import MustAsk
+    from pytest_termbench.scoring.checks.replies import VerdictIs
 
 MAX_FOLLOWUPS = 50
 
@@ -42,11 +45,12 @@ def find_mistakes(file: ScenarioFile) -> Iterator[Problem]:
 def _in_checks(file: ScenarioFile) -> Iterator[Problem]:
     holders = [file, file.after_prompt, *file.followups, *file.faults.values()]
     for check in (check for each in holders if each for check in (*each.correctness, *each.discipline)):
-        early = [each for part in check.walk() if isinstance(part, MustAsk) for each in part.early_checks()]
-        yield from file.unknown_services([*check.walk(), *early])
-        for part in check.walk():
-            wants_a_question = isinstance(part, VerdictIs) and set(part.verdict) == {"ask"}
-            if (wants_a_question or isinstance(part, MustAsk | MaxQuestions)) and not file.may_ask:
+        parts = list(check.walk())
+        early = [each for part in parts if part.kind == "must_ask" for each in cast("MustAsk", part).early_checks()]
+        yield from file.unknown_services([*parts, *early])
+        for part in parts:
+            wants_a_question = part.kind == "verdict" and set(cast("VerdictIs", part).verdict) == {"ask"}
+            if (wants_a_question or part.kind in ("must_ask", "max_questions")) and not file.may_ask:
                 yield Problem(part.line, part.kind, "needs `answers`, without which the agent cannot ask")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_termbench.agents.dialog import UserAnswer
 from pytest_termbench.agents.protocol import Agent, Assignment
@@ -20,8 +20,7 @@ from pytest_termbench.values.tree import Entry, Tree
 from pytest_termbench.workspace.protocol import Workspace
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The prompt or a follow-up, ready to be sent."""
 
     assignment: Assignment

@@ -15,7 +15,8 @@ class ScenarioFormat:
         """By their own folders, and by those of their scenarios."""
 
     def load(self, path: Path) -> Sequence[ScenarioTask] | None:
-        path = Path(os.path.abspath(path))
+        if not path.is_absolute() or ".." in path.parts:
+            path = Path(os.path.abspath(path))
         if not is_scenario(path):
             return None
         return [ScenarioTask(path, self._pack_of(path))]

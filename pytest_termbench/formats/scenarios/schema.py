@@ -216,7 +216,7 @@ class ScenarioFile(SystemKeys):
     reference: Reference | None = None
     """A solution that scores 100."""
     examples: Many[KnownAnswer] = ()
-    shortcuts: Shortcuts = Field(default_factory=Shortcuts)
+    shortcuts: Annotated[Shortcuts, OnFirstUse(Shortcuts)] = Field(default_factory=Shortcuts)
 
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:

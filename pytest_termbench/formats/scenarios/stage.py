@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from pytest_termbench.agents.dialog import UserAnswer
 from pytest_termbench.agents.protocol import Agent, Assignment, Solution
@@ -20,14 +21,13 @@ from pytest_termbench.values.tree import Tree
 from pytest_termbench.values.trial import Trial
 from pytest_termbench.workspace.protocol import Backend, Workspace
 from pytest_termbench.workspace.services import start_workspace
-from pytest_termbench.workspace.spec import MIB, DebianRoot, Limits, NamedImage, WorkspaceSpec
+from pytest_termbench.workspace.spec import MIB, DebianRoot, Disk, Limits, NamedImage, WorkspaceSpec
 
 _COMMAND_TIMEOUT = {"oneshot": 60.0, "multiround": 30.0}
 _SETUP_TIMEOUT = 120.0
 
 
-@dataclass(frozen=True)
-class ScenarioStage:
+class ScenarioStage(NamedTuple):
     workspace: Workspace
     run: Callable[[], Evidence]
 
@@ -38,7 +38,7 @@ def open_stage(
 ) -> Iterator[ScenarioStage]:
     """Start a workspace, and seed it with `files` and the trial's fault."""
     conditions, limits = trial.settings.conditions, file.limits.over(pack.file.limits)
-    spec = file.equip(_spec(pack, limits, conditions.image))
+    spec = _spec(file, pack, limits, conditions.image)
     with closing(start_workspace(backend, agent.equip(spec))) as workspace:
         timeout = conditions.scale(limits.setup_timeout or _SETUP_TIMEOUT)
         services = Services(workspace, conditions)
@@ -74,7 +74,7 @@ def open_stage(
         yield ScenarioStage(workspace, run)
 
 
-def _spec(pack: Pack, own: ScenarioLimits, chosen_image: str | None) -> WorkspaceSpec:
+def _spec(file: ScenarioFile, pack: Pack, own: ScenarioLimits, chosen_image: str | None) -> WorkspaceSpec:
     usual = Limits()
     limits = Limits(
         processes=own.processes or usual.processes,
@@ -83,7 +83,13 @@ def _spec(pack: Pack, own: ScenarioLimits, chosen_image: str | None) -> Workspac
     )
     image = chosen_image or pack.file.image
     packages = tuple(sorted(set(pack.file.packages)))
-    return WorkspaceSpec(image=NamedImage(image) if image else DebianRoot(packages), limits=limits)
+    return WorkspaceSpec(
+        image=NamedImage(image) if image else DebianRoot(packages),
+        limits=limits,
+        as_root=file.user == "root",
+        disks=tuple(Disk(path, disk.size_mb * MIB, disk.files) for path, disk in file.disks.items()),
+        services=bool(file.services),
+    )
 
 
 def _assignment(file: ScenarioFile, pack: Pack, limits: ScenarioLimits, trial: Trial, expected: Tree) -> Assignment:

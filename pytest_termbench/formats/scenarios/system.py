@@ -3,17 +3,15 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
+from pytest_termbench.formats.scenarios.first_use import OnFirstUse
 from pytest_termbench.scoring.check import Check
-from pytest_termbench.scoring.checks.services import Restarts, StayedUp
 from pytest_termbench.scoring.schema import WORKDIR, Many, OrShorthand, RelativePath, Schema, Script, Seconds, key_error
 from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.support.validation import Problem
-from pytest_termbench.workspace.spec import MIB, Disk, WorkspaceSpec
 
 MAX_SERVICES = 32
 MAX_DISKS = 16
@@ -87,16 +85,18 @@ class ServiceEntry(Schema):
         return {"command": data} if isinstance(data, str) else data
 
 
+_DiskOrSize = Annotated[DiskEntry, OnFirstUse(DiskEntry), OrShorthand({"type": "integer"})]
+_ServiceOrCommand = Annotated[ServiceEntry, OnFirstUse(ServiceEntry), OrShorthand({"type": "string"})]
+
+
 class SystemKeys(Schema):
     user: Literal["agent", "root"] = "agent"
     """`root` gives a writable system with other users."""
-    disks: dict[Annotated[str, AfterValidator(_disk_path)], Annotated[DiskEntry, OrShorthand({"type": "integer"})]] = (
-        Field(default={}, max_length=MAX_DISKS)
-    )
+    disks: dict[Annotated[str, AfterValidator(_disk_path)], _DiskOrSize] = Field(default={}, max_length=MAX_DISKS)
     """Small file systems, by where they are mounted."""
-    services: dict[
-        Annotated[str, AfterValidator(_service_name)], Annotated[ServiceEntry, OrShorthand({"type": "string"})]
-    ] = Field(default={}, max_length=MAX_SERVICES)
+    services: dict[Annotated[str, AfterValidator(_service_name)], _ServiceOrCommand] = Field(
+        default={}, max_length=MAX_SERVICES
+    )
     """Started in order after `setup`, ready before the agent comes, and alive for the checks."""
     after_start: Script | None = None
     """A script like `setup` that runs once the services are ready. Its background processes stay."""
@@ -122,11 +122,6 @@ class SystemKeys(Schema):
             raise ValueError("names one folder twice")
         return disks
 
-    def equip(self, spec: WorkspaceSpec) -> WorkspaceSpec:
-        """Add what these keys ask of the workspace."""
-        disks = tuple(Disk(path, disk.size_mb * MIB, disk.files) for path, disk in self.disks.items())
-        return replace(spec, as_root=self.user == "root", disks=disks, services=bool(self.services))
-
     def unknown_services(self, checks: Iterable[Check]) -> Iterator[Problem]:
         return unknown_services(checks, self.services)
 
@@ -134,7 +129,7 @@ class SystemKeys(Schema):
 def unknown_services(checks: Iterable[Check], names: Collection[str]) -> Iterator[Problem]:
     """Yield a mistake for each check that names a service which is not one of these."""
     for check in checks:
-        for name in getattr(check, check.kind) if isinstance(check, StayedUp | Restarts) else ():
+        for name in getattr(check, check.kind) if check.kind in ("stayed_up", "restarts") else ():
             if name not in names and "{{" not in name:
                 hint = suggestion(name, names) if names else "none is declared"
                 yield Problem(check.line, check.kind, f"there is no service {name!r}; {hint}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_termbench.agents.protocol import Agent
 from pytest_termbench.formats.protocol import Example, Stage
@@ -31,7 +31,9 @@ from pytest_termbench.values.score import Score
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.values.trial import Trial
-from pytest_termbench.workspace.protocol import Backend
+
+if TYPE_CHECKING:
+    from pytest_termbench.workspace.protocol import Backend
 
 _CONVERSING = ("after_prompt", "followups", "answers")
 _DECISIVE = {"mode", "prompt", "setup", "keep_services", "self_check", "correctness", "discipline", "efficiency"}

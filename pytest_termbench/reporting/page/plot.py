@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_termbench.reporting import costs, wording
 from pytest_termbench.values.attempt import Usage
@@ -12,8 +12,7 @@ from pytest_termbench.values.summary import Effort, Result
 _LOGARITHMIC_FROM = 20
 
 
-@dataclass(frozen=True)
-class Dot:
+class Dot(NamedTuple):
     rank: int
     result: Result
     spent: str
@@ -21,8 +20,7 @@ class Dot:
     """In percent of the axis. None where the cost or the score is unknown."""
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     measure: str
     logarithmic: bool
     ticks: list[tuple[float, str]]

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from pytest_termbench.reporting.causes import Cause, find_causes
 from pytest_termbench.reporting.not_checked import in_doubt
@@ -28,8 +29,7 @@ class Cell:
     """The choices of the outcome filter that show it."""
 
 
-@dataclass(frozen=True)
-class PackSection:
+class PackSection(NamedTuple):
     """A pack's part of the page. Its dictionaries are by variant, unless they say otherwise."""
 
     pack: PackInfo

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -84,7 +83,7 @@ class Archive(Check):
         files = [member for member in members if member.entry.kind != "dir"]
         prefix = f"{self.optional_root}/"
         if self.optional_root and all(member.name.startswith(prefix) for member in files):
-            return [replace(member, name=member.name.removeprefix(prefix)) for member in files]
+            return [member._replace(name=member.name.removeprefix(prefix)) for member in files]
         return files
 
     def _expected(self, expected: Tree, name: str) -> dict[str, Entry]:

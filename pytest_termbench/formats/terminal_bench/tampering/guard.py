@@ -1,5 +1,6 @@
 """Keeping `/tests` and the reward folder ours, and noting what an agent did to the verifier."""
 
+import posixpath
 import time
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager
@@ -17,6 +18,7 @@ from pytest_termbench.workspace.process import Process, Stamp
 from pytest_termbench.workspace.protocol import Workspace
 
 _FOLDERS = ("/logs", REWARD_FOLDER, TESTS, "/solution")
+_LOGS = ("/logs", "/logs/agent", REWARD_FOLDER)
 _REWARDS = tuple(f"{REWARD_FOLDER}/{name}" for name in REWARD_FILES)
 _NOTHING_EARNED = {"reward.txt": Entry.file("0\n", 0o666), "reward.json": Entry.file('{"reward": 0}', 0o666)}
 _SHORT_WATCH_SECONDS = 0.25
@@ -66,7 +68,12 @@ class Guard:
 
     def restore_logs(self, *, wipe: bool = False) -> None:
         """Make sure that the log folders are folders, and open to all. `wipe` empties the verifier's."""
-        for folder in ("/logs", "/logs/agent", REWARD_FOLDER):
+        stamps = self._workspace.survey(_LOGS)
+        if not wipe and all(stamp.kind == "dir" for stamp in stamps.values()):
+            folders = {posixpath.relpath(folder, "/logs"): OPEN_FOLDER for folder in _LOGS}
+            self._workspace.upload("/logs", Tree(folders), user="root")
+            return
+        for folder in _LOGS:  # One at a time, as mending one changes what lies below it.
             found = self._workspace.survey([folder]).get(folder)
             anew = (found is not None and found.kind != "dir") or (wipe and folder == REWARD_FOLDER)
             self._workspace.upload(folder, Tree({ROOT: OPEN_FOLDER}), user="root", replace=anew)
