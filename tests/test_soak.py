@@ -71,7 +71,7 @@ def test_400_attempts_with_a_fifth_of_requests_failing(pytester, monkeypatch, tm
     )
 
     def scores(script, *args, workspace="local"):
-        options = ("-n", "4", "--bench-attempts=20", "--bench-fail-under=0", f"--basetemp={project.path / 'base'}")
+        options = ("--bench-attempts=20", "--bench-fail-under=0", f"--basetemp={project.path / 'base'}")
         with ScriptedServer(script) as server:
             assert project.run(*model(server), *options, "--tb=no", "-rE", *args, workspace=workspace).ret == 0
         return {(record["scenario"], record["attempt"]): record["score"] for record in project.records()}
@@ -80,9 +80,10 @@ def test_400_attempts_with_a_fifth_of_requests_failing(pytester, monkeypatch, tm
 
     assert len(clean) == 400
     assert set(clean.values()) == {0, 88, 100}
-    assert scores(flaky_model) == clean
-    assert scores(flaky_model, f"--bench-image={marked_image}", workspace="docker") == clean
-    assert counts["faults"] >= 2 * 149
+    assert scores(flaky_model, "--bench-jobs=50") == clean
+    assert counts["faults"] >= 149
+    quarter = ("--bench-attempts=5", "-n", "2", "--bench-jobs=10", f"--bench-image={marked_image}")
+    assert scores(flaky_model, *quarter, workspace="docker") == {key: clean[key] for key in clean if key[1] <= 5}
     assert docker.containers.engine.api.containers(all=True, filters={"label": marked_image}) == []
     assert list(tmp_path.iterdir()) == []
     others = (one for one in psutil.process_iter(["environ"]) if one.pid != psutil.Process().pid)

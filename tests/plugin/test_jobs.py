@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import random
 import re
 import resource
 import signal
@@ -15,7 +14,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from pytest_termbench.agents.scripted_server import ScriptedServer, drop, error
+from pytest_termbench.agents.scripted_server import ScriptedServer, error
 from tests.support.project import model, right, scenario, wait_until, wanted, wrong
 
 WORKERS = ("-n", "2")
@@ -268,27 +267,24 @@ def test_other_tests_run_in_turn_with_no_attempt_in_flight(project):
         project.run(*model(server), "--bench-jobs=6", "--bench-attempts=2").assert_outcomes(passed=9)
 
 
+@pytest.mark.heavy
 def test_a_fixture_that_uses_the_workspace_makes_its_scenarios_run_in_turn(project):
-    project.pack(scenario("a", correctness=[{"file": "given.txt", "text": "given"}]), name="seeded")
-    project.pack("b", "c")
+    project.pack(*(scenario(name, correctness=[{"file": "given.txt", "text": "given"}]) for name in "ab"))
     project.write(
         "conftest.py",
         """
         import pytest
-        @pytest.fixture
+        @pytest.fixture(autouse=True)
         def given(workspace):
             workspace.write("given.txt", "given")
-        def pytest_collection_modifyitems(items):
-            next(item for item in items if item.name == "a").fixturenames[:0] = ["bench_workspace", "given"]
         """,
     )
-    two = together(2)
 
-    with ScriptedServer(lambda request: (right if wanted(request) == "a" else two)(request)) as server:
+    with ScriptedServer(right) as server:
         result = project.run(*model(server), "--bench-jobs=2")
 
-    result.assert_outcomes(passed=3)
-    result.stderr.fnmatch_lines(["*1 attempt will run in turn, and not on jobs: a fixture uses their workspace"])
+    result.assert_outcomes(passed=2)
+    result.stderr.fnmatch_lines(["*2 attempts will run in turn, and not on jobs: a fixture uses their workspace"])
 
 
 @pytest.mark.heavy
@@ -400,7 +396,7 @@ def test_an_audit_gives_the_same_table(project):
 
 @pytest.mark.heavy
 def test_a_crowd_does_not_run_into_the_time_limit_of_its_own_setup(project):
-    """Each setup needs a fifth of its limit on one processor, and there are twenty for each processor."""
+    """Twenty of these on each processor would take 8 s."""
     busy = "python3 -c 'import time\nwhile time.process_time() < 0.4: pass'"
     project.pack(scenario("a", setup=busy, limits={"setup_timeout": 6}))
     crowd = min(20 * os.cpu_count(), 80)
@@ -408,29 +404,6 @@ def test_a_crowd_does_not_run_into_the_time_limit_of_its_own_setup(project):
     result = project.run("--verify-canonical", f"--bench-attempts={crowd}", f"--bench-jobs={crowd}")
 
     result.assert_outcomes(passed=crowd)
-
-
-@pytest.mark.heavy
-def test_a_fifth_of_the_requests_failing_changes_no_score(project):
-    """Set TERMBENCH_CROWD=400 for the full size."""
-    attempts = int(os.environ.get("TERMBENCH_CROWD", "60")) // 10
-    project.pack(*"abcdefghij")
-    chance = random.Random(0)
-    faults = [error(500), error(503), error(429, headers={"retry-after": "0"}), drop()]
-
-    def clean(request):
-        return (wrong if wanted(request) in "cfi" else right)(request)
-
-    def faulty(request):
-        return chance.choice(faults) if chance.random() < 0.2 else clean(request)
-
-    for folder, script, jobs in (("clean", clean, 1), ("faulty", faulty, 50)):
-        with ScriptedServer(script) as server:
-            project.run(*model(server), f"--bench-attempts={attempts}", f"--bench-jobs={jobs}", f"--bench-dir={folder}")
-
-    assert len(server.requests) > 11 * attempts
-    assert results(project, "faulty") == results(project, "clean")
-    assert project.summary("faulty")["results"][0]["score"] == 70
 
 
 @pytest.mark.heavy

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pytest_termbench.plugin.options import OPTIONS
@@ -208,3 +210,12 @@ def test_a_system_prompt_and_headers_belong_to_each_variant(pytester, settings):
 
     assert (a.system_prompt, a.header) == ("Be terse.\nNo chat.", {"api-key": "KEY"})
     assert (b.system_prompt, b.header) == (None, {"x-team": "TEAM"})
+
+
+def test_help_shows_our_options_in_groups_with_the_common_ones_first(pytester):
+    text = pytester.runpytest_inprocess("--help").stdout.str()
+
+    groups = re.findall(r"(?m)^termbench, (.*):\n((?:  .*\n)+)", text)
+    assert [title for title, _ in groups][:2] == ["common options", "the model's requests"]
+    assert all(f"--bench-{name}=" in groups[0][1] for name in ("model", "agent", "jobs", "fail-under"))
+    assert all(len(re.findall(r"(?m)^  --bench-", options)) <= 12 for _, options in groups)
