@@ -28,10 +28,12 @@ test-full: root  ## The heavy integrations, and the shipped packs on both back e
 	@scripts/install-system.sh test
 	@scripts/install-system.sh full
 	@scripts/install-docker-tools.sh
-	$(BIN)/pytest tests -n 2 -m "heavy or opt_in" -rsfE $(ARGS)
+	$(BIN)/pytest tests -n 2 -m "heavy or opt_in" --ignore=tests/workspace/test_kubernetes_cluster.py -rsfE $(ARGS)
 	$(BIN)/pytest -q -n 2 -m "cli40 or oncall" --verify-canonical --bench-workspace=local
 	$(BIN)/pytest -q -n 2 -m "cli40 or oncall or tb_sampler" --verify-canonical --bench-workspace=docker
 	$(BIN)/pytest -q -n 2 -m cli40 --bench-audit --bench-workspace=local
+	@scripts/install-system.sh cluster
+	scripts/test-cluster.sh run $(BIN)/pytest tests/workspace/test_kubernetes_cluster.py -n 2 -rsfE
 
 test-live: root  ## A real small model, on Ollama and on llama.cpp; needs micromamba
 	@scripts/install-system.sh live

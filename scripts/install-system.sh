@@ -4,6 +4,7 @@
 #   install-system.sh run      to run scenarios: Python's venv module and the `local` back end
 #   install-system.sh test     what the quick tests drive
 #   install-system.sh full     what the heavy tests drive
+#   install-system.sh cluster  what test-cluster.sh needs beside Debian's engine
 #   install-system.sh perf     what the benchmarks drive
 #   install-system.sh live     what serve-model.sh needs from Debian
 #   install-system.sh engine   Debian's Docker engine
@@ -35,10 +36,18 @@ case ${1:-} in
     need ip iproute2
     need npm npm
     ;;
+  cluster)
+    need ip iproute2
+    need gcc gcc
+    [[ -e /usr/include/stdio.h ]] || missing+=(libc6-dev)
+    need openssl openssl
+    need ctr containerd
+    need python3 python3
+    ;;
   perf) need chromium chromium ;;
   live) need curl curl ;;
   engine) need dockerd docker.io; need docker docker-cli ;;
-  *) echo "usage: install-system.sh run|test|full|perf|live|engine" >&2; exit 2 ;;
+  *) echo "usage: install-system.sh run|test|full|cluster|perf|live|engine" >&2; exit 2 ;;
 esac
 ((${#missing[@]})) || exit 0
 

@@ -30,6 +30,7 @@ def _own_environment():
         patch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("DAYTONA_V2_API_URL", "http://127.0.0.1:9")
         patch.setenv("DAYTONA_SANDBOX_EVENTS", "0")
+        patch.setenv("KUBECONFIG", "/nonexistent")
         patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
         # pytester moves HOME, and the root is too slow to build for each test.
         patch.setenv("TERMBENCH_CACHE", str(cache_folder()))

@@ -45,6 +45,19 @@ def commands(workspace: Workspace) -> list[str]:
         return sorted(process.command for process in workspace.processes())
 
 
+def assert_forks_are_capped(workspace: Workspace, script: bytes) -> None:
+    """Check a cap of 32 with a script that forks 200 sleepers, and prints how many it could.
+
+    Forks fail at the cap, unless the workspace says by `counted` that it can only kill a command that goes over.
+    """
+    if not getattr(workspace, "counted", False):
+        assert 16 < int(out(workspace, "python", stdin=script)) < 32
+        return
+    assert out(workspace, "for n in {1..24}; do sleep 0.5 & done; wait; echo alive") == "alive"
+    assert workspace.run("python; sleep 600", stdin=script, timeout=LONG).exit_code == 137
+    assert commands(workspace) == []
+
+
 def time_out(call: Callable[..., CommandResult], command: str) -> CommandResult:
     """Time a command out after it has printed `ready`, however slow the machine is."""
     seconds = SHORT

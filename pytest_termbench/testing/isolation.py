@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_termbench.testing.helpers import LONG, Start, commands, echo, out, serving, shell
+from pytest_termbench.testing.helpers import LONG, Start, assert_forks_are_capped, commands, echo, out, serving, shell
 from pytest_termbench.values.errors import TermbenchError, WorkspaceDestroyedError
 from pytest_termbench.values.tree import Entry, Tree
 from pytest_termbench.workspace.protocol import Workspace
@@ -102,7 +102,7 @@ class IsolationTests:
         hog = "import time\nkept = [b'x' * 2**20 for _ in range(400)]\ntime.sleep(30)"
         assert workspace.run("python", stdin=hog.encode(), timeout=LONG).exit_code == 137
 
-        assert 16 < int(out(workspace, "python", stdin=FORKS)) < 32
+        assert_forks_are_capped(workspace, FORKS)
         workspace.stop_agent(keep_services=False)
         assert commands(workspace) == []
         # The cap is now known to hold, and bounds this.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pytest_termbench.testing.helpers import LONG, Start, commands, echo, out, serving, shell
+from pytest_termbench.testing.helpers import LONG, Start, assert_forks_are_capped, commands, echo, out, serving, shell
 from pytest_termbench.values.tree import ROOT, Entry, Tree
 from pytest_termbench.workspace.spec import MIB, Disk, Limits
 
@@ -66,7 +66,7 @@ class RootTests:
         hog = "import time\nkept = [b'x' * 2**20 for _ in range(400)]\ntime.sleep(30)"
         assert workspace.run("python", stdin=hog.encode(), timeout=LONG).exit_code == 137
 
-        assert 16 < int(out(workspace, "python", stdin=FORKS_OF_MANY_USERS)) < 32
+        assert_forks_are_capped(workspace, FORKS_OF_MANY_USERS)
         workspace.stop_agent(keep_services=False)
         assert commands(workspace) == []
 

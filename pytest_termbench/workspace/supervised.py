@@ -100,6 +100,7 @@ class SupervisedWorkspace:
     """`confined` means no control groups, so the supervisor keeps the caps, and one user unless `as_root`.
 
     Such a back end gives `host_has_killed`, which says whether the host has run out of memory since the start.
+    `counted` means that nothing else caps its processes and files, so the supervisor counts them, and kills.
     A `gateway` is the workspace's only way out, and is closed with it.
     """
 
@@ -110,10 +111,11 @@ class SupervisedWorkspace:
         image: Image,
         *,
         confined: bool = False,
+        counted: bool = False,
         host_has_killed: Callable[[], bool] = lambda: False,
         gateway: "Gateway | None" = None,
     ) -> None:
-        self._gateway = gateway
+        self._gateway, self.counted = gateway, counted
         self.workdir = working_directory(spec, image)
         self.image, self.image_user = image.identity, image.user
         self.image_healthcheck = image.healthcheck
@@ -317,6 +319,7 @@ class SupervisedWorkspace:
             root=(largest_file, None if self._confined else spec.limits.disk) if spec.as_root else None,
             services=spec.services,
             has_gateway=self._gateway is not None,
+            counted=(spec.limits.processes, folders) if self.counted else None,
         )
 
     def _check_services(self, *, had_outage: bool = False) -> None:

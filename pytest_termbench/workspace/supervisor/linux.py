@@ -69,9 +69,42 @@ def protect_supervisor() -> None:
     _prctl(_SET_DUMPABLE, 0)
 
 
+class AsOwnerOf:
+    """Lets a root that lacks SYS_PTRACE, as in a pod under Pod Security `baseline`, look into a user's process."""
+
+    _needed: bool | None = None
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+
+    def __enter__(self) -> None:
+        if AsOwnerOf._needed is None:
+            AsOwnerOf._needed = os.getuid() == 0 and not _held_capabilities() >> _CAP_SYS_PTRACE & 1
+        if self._needed:
+            try:
+                owner = os.stat(f"/proc/{self._pid}")
+            except OSError:
+                return
+            self._use_for_files(owner.st_uid, owner.st_gid)
+
+    def __exit__(self, *_: object) -> None:
+        if self._needed:
+            self._use_for_files(0, 0)
+
+    @staticmethod
+    def _use_for_files(uid: int, gid: int) -> None:
+        _libc.setfsgid(gid)
+        _libc.setfsuid(uid)
+        _prctl(_SET_DUMPABLE, 0)  # The change has reset it to the kernel's default.
+
+
+def _held_capabilities() -> int:
+    return int(read("/proc/self/status").partition(b"CapPrm:")[2].split()[0], 16)
+
+
 def bound_capabilities() -> None:
     """Keep every child from gaining a capability that this process lacks, as engines do and bubblewrap does not."""
-    held = int(read("/proc/self/status").partition(b"CapPrm:")[2].split()[0], 16)
+    held = _held_capabilities()
     for number in range(int(read("/proc/sys/kernel/cap_last_cap")) + 1):
         if not held >> number & 1:
             _prctl(_CAPBSET_DROP, number)

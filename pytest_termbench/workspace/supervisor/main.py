@@ -16,7 +16,7 @@ from .pipes import Inlet, Outlet
 from .shell import Shell
 from .snapshot import Snapshot
 from .tunnels import TunnelPorts
-from .watchdog import Watchdog
+from .watchdog import ProcessCap, Watchdog
 from .wire import EVENTS, NAME_SERVER
 from .writing import Writer
 
@@ -71,6 +71,7 @@ class Supervisor:
         root: tuple[int | None, int | None] | None,
         services: bool,
         has_gateway: bool,
+        counted: tuple[int | None, list[str]] | None,
     ) -> None:
         self._loop.cancel(_leave)
         if has_gateway:
@@ -99,6 +100,10 @@ class Supervisor:
         self._has_services = services
         if caps:
             Watchdog(self._loop, memory, folders)
+        if counted:
+            Watchdog(self._loop, None, counted[1])
+            if counted[0]:
+                ProcessCap(self._loop, counted[0])
         if entry:
             self._image_session = entrypoint.start(self._launcher, *entry)
             self._image_processes = {process.identity for process in processes.scan().values()}
@@ -217,6 +222,11 @@ class Supervisor:
 
     def do_processes(self, number: int) -> None:
         self._send_rows(number, inspection.running(leave_out=self._shell.pid))
+
+    def do_network_devices(self, number: int) -> None:
+        from .tun import other_devices
+
+        self._send_rows(number, [(name,) for name in other_devices()])
 
     def do_ping(self, _: int, sent: float) -> None:
         self._jobs.now()

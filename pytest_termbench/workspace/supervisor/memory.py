@@ -20,7 +20,7 @@ class ControlGroup:
         self._version_2 = os.path.exists(f"{folder}/memory.max")
         shown = self._number("memory.max" if self._version_2 else "memory/memory.limit_in_bytes")
         self._is_ours = self._limit * _NEARLY < shown <= self._limit
-        self._full = False
+        self._full: bool | None = None  # So the first kill that is outlived is always noted.
 
     def host_has_killed(self) -> bool:
         """Return True if a process was killed for memory although the workspace never reached its limit."""
@@ -49,3 +49,33 @@ class ControlGroup:
     def _number(self, name: str) -> int:
         text = read(f"{self._folder}/{name}").strip()
         return int(text) if text.isdigit() else 0
+
+
+def open_counters(folder: str = "/sys/fs/cgroup") -> list[int]:
+    """Open the files from which a process in another container can tell whether this one was killed for memory."""
+    version_1 = [f"memory/memory.{name}" for name in ("oom_control", "max_usage_in_bytes", "limit_in_bytes")]
+    for names in (["memory.events"], version_1):
+        if all(os.access(f"{folder}/{name}", os.R_OK) for name in names):
+            return [os.open(f"{folder}/{name}", os.O_RDONLY) for name in names]
+    return []
+
+
+def kills_in(counters: list[int]) -> int:
+    return _counts(counters).get(b"oom_kill", 0)
+
+
+def last_word(counters: list[int], earlier_kills: int) -> str:
+    """Return a line for a container that has just ended, if it has had a kill. It had `earlier_kills` a moment ago."""
+    counts = _counts(counters)
+    if not (kills := counts.get(b"oom_kill")):
+        return ""
+    if kills == earlier_kills:
+        return f"{NOT_FULL}\n"
+    if sizes := [int(os.pread(fd, 64, 0)) for fd in counters[1:]]:
+        return f"{FULL if sizes[0] >= sizes[1] * _NEARLY else HOST_RAN_OUT}\n"
+    return f"{FULL if counts.get(b'oom') else HOST_RAN_OUT}\n"
+
+
+def _counts(counters: list[int]) -> dict[bytes, int]:
+    words = os.pread(counters[0], 4096, 0).split() if counters else []
+    return dict(zip(words[::2], map(int, words[1::2]), strict=False))

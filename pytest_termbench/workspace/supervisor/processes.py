@@ -7,7 +7,7 @@ import time
 
 from .clock import Clock
 from .kernel_files import read
-from .linux import signal
+from .linux import AsOwnerOf, signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,8 @@ class ProcessStat:
         fields = stat.rpartition(b")")[2].split()
         self.pid, self.parent, self.session = pid, int(fields[1]), int(fields[3])
         self.stopped = fields[0] == b"T"
-        self.dead = fields[0] in b"ZX" and int(fields[17]) <= 1
+        self.threads = int(fields[17])
+        self.dead = fields[0] in b"ZX" and self.threads <= 1
         self.identity = (pid, int(fields[19]))
         """With its start time, since pids are used again."""
 
@@ -85,11 +86,12 @@ def open_files(pid: int) -> dict[str, str]:
     except OSError:
         return {}
     found = {}
-    for name in names:
-        try:
-            found[name] = os.readlink(f"/proc/{pid}/fd/{name}")
-        except OSError:
-            continue
+    with AsOwnerOf(pid):
+        for name in names:
+            try:
+                found[name] = os.readlink(f"/proc/{pid}/fd/{name}")
+            except OSError:
+                continue
     return found
 
 

@@ -76,7 +76,8 @@ class HeldCall:
     def read(self, address: int, size: int) -> bytes:
         """Return up to `size` bytes of the process's memory: none at a bad address, where the call will fail too."""
         if self._memory < 0:
-            self._memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
+            with linux.AsOwnerOf(self.pid):
+                self._memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
         try:
             return os.pread(self._memory, size, address)
         except (OSError, OverflowError):
@@ -97,7 +98,8 @@ class HeldCall:
         if name.startswith("/"):
             return name
         folder = -1 if folder_argument is None else ctypes.c_int(self.arguments[folder_argument]).value
-        start = os.readlink(f"/proc/{self.pid}/cwd" if folder < 0 else f"/proc/{self.pid}/fd/{folder}")
+        with linux.AsOwnerOf(self.pid):
+            start = os.readlink(f"/proc/{self.pid}/cwd" if folder < 0 else f"/proc/{self.pid}/fd/{folder}")
         return os.path.join(start, name) if name else start
 
     def is_still_held(self) -> bool:

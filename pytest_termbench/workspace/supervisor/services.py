@@ -9,7 +9,7 @@ import time
 from . import processes, sockets
 from .clock import TICK, Clock
 from .kernel_files import read
-from .linux import signal
+from .linux import AsOwnerOf, signal
 from .pipes import Outlet
 from .writing import Writer
 
@@ -367,7 +367,8 @@ class Services:
         found = set()
         for pid in self.members(processes.scan()):
             for fd, path in processes.open_files(pid).items():
-                flags = read(f"/proc/{pid}/fdinfo/{fd}").split()[3:4] if path.startswith(f"{folder}/") else []
+                with AsOwnerOf(pid):
+                    flags = read(f"/proc/{pid}/fdinfo/{fd}").split()[3:4] if path.startswith(f"{folder}/") else []
                 if flags and int(flags[0], 8) & os.O_ACCMODE:
                     found.add(path)
         return sorted(found)[:_MAX_FILES]

@@ -1,4 +1,4 @@
-"""A TUN device that gets every packet for which its network namespace has no closer route."""
+"""Network devices: a TUN device that gets every packet with no closer route, and removing all others."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import struct
 LARGEST_PACKET = 65_000
 _NAME = b"termbench0"
 _TUNSETIFF, _TUN_WITHOUT_PREFIX = 0x400454CA, 0x1001
-_NEW_LINK, _NEW_ADDRESS, _NEW_ROUTE = 16, 20, 24
+_NEW_LINK, _DELETE_LINK, _NEW_ADDRESS, _NEW_ROUTE = 16, 17, 20, 24
+_GET_FLAGS = 0x8913
 _REQUEST_WITH_ANSWER, _CREATE = 0x5, 0x400
 _UP, _MTU, _QUEUE_LENGTH = 1, 4, 13
 _LOCAL, _NO_DUPLICATE_CHECK = 2, 2
@@ -42,6 +43,29 @@ def take_traffic(own: bytes) -> None:
     route = struct.pack("BB2xBBxB4x", family(own), 1, _MAIN_TABLE, _BOOT, _UNICAST)
     for half in (b"\0", b"\x80"):
         _ask(_NEW_ROUTE, _CREATE, route, {_DESTINATION: half.ljust(len(own), b"\0"), _DEVICE: struct.pack("I", index)})
+
+
+def other_devices() -> dict[str, int]:
+    """Return the index of each device that is up, but for loopback and our own."""
+    asker = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+    try:
+        return {
+            name: index
+            for index, name in _socket.if_nameindex()
+            if name not in ("lo", _NAME.decode())
+            and struct.unpack("16xH22x", fcntl.ioctl(asker, _GET_FLAGS, struct.pack("16s24x", name.encode())))[0] & _UP
+        }
+    finally:
+        asker.close()
+
+
+def remove_other_devices() -> None:
+    """Leave only loopback. A device that cannot be removed is set down."""
+    for index in other_devices().values():
+        try:
+            _ask(_DELETE_LINK, 0, struct.pack("4xi8x", index), {})
+        except OSError:
+            _ask(_NEW_LINK, 0, struct.pack("4xiII", index, 0, _UP), {})
 
 
 def _ask(kind: int, flags: int, body: bytes, attributes: dict[int, bytes]) -> None:

@@ -1,8 +1,9 @@
-"""Caps on memory and on the number of files, where no control group or mount option sets them."""
+"""Caps on memory and on the numbers of files and processes, where no control group or mount option sets them."""
 
 from __future__ import annotations
 
 import os
+import time
 
 from . import processes
 from .kernel_files import read
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from .loop import Loop
 
 _INTERVAL = 0.1
+_BOMB_INTERVAL = 0.02
 
 
 def _total(path: str, *names: bytes) -> int:
@@ -48,3 +50,46 @@ class Watchdog:
                 # Nothing tells who made them.
                 processes.send([-1], signal.SIGKILL)
                 self._allowed[folder] = usage.f_files - usage.f_ffree + 100
+
+
+class ProcessCap:
+    """Kills the largest sessions while there are too many threads. Each command and each service is a session.
+
+    RLIMIT_NPROC would count a user's processes in all of a machine's containers, and does not bind root.
+    """
+
+    def __init__(self, loop: Loop, limit: int) -> None:
+        self._loop, self._limit = loop, limit
+        self._doomed: set[int] = set()
+        self._stopped: set[int] = set()
+        self._scanned = 0.0
+        loop.after(_BOMB_INTERVAL, self._enforce)
+
+    def _enforce(self) -> None:
+        self._loop.after(_BOMB_INTERVAL, self._enforce)
+        self._doomed.clear()
+        if len(processes.pids()) < self._limit:
+            if time.monotonic() - self._scanned < 5 * _INTERVAL:
+                return
+            self._scanned, table = time.monotonic(), processes.scan()
+            self._stopped = {pid for pid, each in table.items() if each.stopped}
+            if not self._excess(table):
+                return
+        # First, or a fork bomb would leave a scan no processor, and have filled the memory before its end.
+        processes.send([-1], signal.SIGSTOP)
+        processes.end(self._excess)
+        processes.send(set(processes.pids()) - self._stopped, signal.SIGCONT)
+
+    def _excess(self, table: processes.Table) -> set[int]:
+        sizes: dict[int, int] = {}
+        for each in table.values():
+            # Zombies count, as they hold a pid, unless they are about to be reaped here.
+            if each.session not in self._doomed and not (each.dead and each.parent == 1):
+                sizes[each.session] = sizes.get(each.session, 0) + each.threads
+        total = sum(sizes.values())
+        for size, session in sorted(((size, session) for session, size in sizes.items()), reverse=True):
+            if total < self._limit:
+                break
+            total -= size
+            self._doomed.add(session)
+        return {pid for pid, each in table.items() if each.session in self._doomed}

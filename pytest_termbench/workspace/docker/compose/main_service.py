@@ -42,6 +42,11 @@ class MainService:
         self._command = list(command)
         self._user = service.get("user") or image.user
 
+    @property
+    def words(self) -> list[str]:
+        """What its container would run under Compose alone."""
+        return self._entrypoint + self._command
+
     def image(self, proxies: Mapping[str, str]) -> Image:
         """Return the image as the service's settings change it. Its health check is the engine's to run."""
         named = {"HOSTNAME": self._service["hostname"]} if "hostname" in self._service else {}
@@ -96,7 +101,7 @@ class MainService:
         return self._command != _SLEEP and bool(self._entrypoint or self._command)
 
     def _wrapped(self) -> tuple[str, ...]:
-        script = f'exec >>{_OUTPUT} 2>&1; (exec {shlex.join(self._entrypoint + self._command)}); echo "{_ENDED} $?"'
+        script = f'exec >>{_OUTPUT} 2>&1; (exec {shlex.join(self.words)}); echo "{_ENDED} $?"'
         return (*_LOADER, f"{RUNTIME}/bin/bash", "--norc", "-c", script)
 
     def _healthcheck(self) -> dict[str, Any]:

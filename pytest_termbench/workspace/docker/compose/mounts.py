@@ -55,12 +55,7 @@ class Mounts:
         if not self._sources:
             return
         with tempfile.TemporaryFile() as archive:
-            try:
-                self._pack(archive)
-            except OSError as error:
-                raise AttemptError(
-                    Stop.SETUP_FAILED, f"cannot read what {self._compose.file} mounts: {error}"
-                ) from error
+            self.pack(archive)
             self._folder = engine.api.create_volume(volume, labels={**labels, LABEL: "compose"})["Mountpoint"]
             holder = engine.api.create_container(
                 image.identity.removeprefix("sha256:"),
@@ -71,8 +66,15 @@ class Mounts:
             engine.api.put_archive(holder, "/termbench-copy", archive)
             engine.remove(holder)
 
+    def pack(self, file: IO[bytes]) -> None:
+        """Write the volume's contents as a tar archive, and go back to its start."""
+        try:
+            self._pack(file)
+        except OSError as error:
+            raise AttemptError(Stop.SETUP_FAILED, f"cannot read what {self._compose.file} mounts: {error}") from error
+
     def of(self, service: str) -> list[dict[str, Any]]:
-        """Return the service's `volumes`."""
+        """Return the service's `volumes`. Before `copy_in`, a copy's source is its path within the volume."""
         binds = self._copied[service]
         by_target = {
             posixpath.join(bind.target, inner.relative_to(bind.source)): (inner, bind.read_only)

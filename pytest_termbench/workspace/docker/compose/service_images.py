@@ -1,9 +1,9 @@
 """Each service's image. Compose neither builds nor pulls: ours are built once for their content."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pytest_termbench.support.places import cache_folder
 from pytest_termbench.workspace.cache import key, made_once
@@ -14,10 +14,18 @@ from pytest_termbench.workspace.spec import Compose, DebianRoot, Dockerfile, Nam
 from pytest_termbench.workspace.supervised import Image
 
 Source = DebianRoot | NamedImage | Dockerfile
+T = TypeVar("T")
 
 
 def resolve_all(images: Images, model: Model, spec: WorkspaceSpec, compose: Compose) -> dict[str, Image]:
     """Return the images by service. Only the agent's has the spec's layers."""
+    return resolve_each(images.resolve, model, spec, compose)
+
+
+def resolve_each(
+    resolve: Callable[[WorkspaceSpec], T], model: Model, spec: WorkspaceSpec, compose: Compose
+) -> dict[str, T]:
+    """Return, by service, what `resolve` makes of a spec that has its image."""
     services = model["services"]
     main = _main_source(services[compose.service], spec, compose)
     # A service may name the image that another builds.
@@ -25,11 +33,11 @@ def resolve_all(images: Images, model: Model, spec: WorkspaceSpec, compose: Comp
     known: dict[str, Source] = {**built, MAIN_IMAGE: main}
     if isinstance(main, NamedImage) and not compose.replaces_image:
         main = known.get(main.reference, main)
-    found = {compose.service: images.resolve(replace(spec, image=main))}
+    found = {compose.service: resolve(replace(spec, image=main))}
     for name, service in services.items():
         if name != compose.service:
             source = _built(service, compose) if "build" in service else known.get(service["image"], _named(service))
-            found[name] = images.resolve(WorkspaceSpec(image=source))
+            found[name] = resolve(WorkspaceSpec(image=source))
     return found
 
 

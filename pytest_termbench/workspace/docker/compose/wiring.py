@@ -20,15 +20,28 @@ _NO_NAME_SERVER = {"dns": ["127.0.0.1"], "dns_search": ["."]}
 
 def networks_of(model: Model) -> dict[str, Mapping[str, Any]]:
     """Return the networks that services are on."""
-    used = {name for service in model["services"].values() for name in _joined(service)}
+    used = {name for service in model["services"].values() for name in joined(service)}
     return {name: model.get("networks", {}).get(name, {}) for name in sorted(used)}
 
 
-def _joined(service: Mapping[str, Any]) -> Mapping[str, Any]:
+def joined(service: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return the service's networks. The engine's default bridge is shared, so the project's stands in for it."""
     if service.get("network_mode") in ("bridge", "default"):
         return {"default": None}
     return {} if "network_mode" in service else service.get("networks") or {"default": None}
+
+
+def names_of(model: Model, name: str, endpoint: Mapping[str, Any]) -> list[str]:
+    """Return all the names that a service has on one of its networks."""
+    services = model["services"]
+    links = [link.split(":") for each in services.values() for link in each.get("links", ())]
+    names = [
+        name,
+        *(services[name][key] for key in ("container_name", "hostname") if key in services[name]),
+        *endpoint.get("aliases", ()),
+        *(link[-1] for link in links if link[0] == name),
+    ]
+    return list(dict.fromkeys(names))
 
 
 class Wiring:
@@ -66,9 +79,9 @@ class Wiring:
         """Return a service's settings with its networks. `hostname` is for one that has none."""
         service = self._model["services"][name]
         result = {key: value for key, value in settings.items() if key not in ("expose", "links")}
-        if hostname and "uts" not in service and (_joined(service) or service["network_mode"] == "none"):
+        if hostname and "uts" not in service and (joined(service) or service["network_mode"] == "none"):
             result.setdefault("hostname", hostname)
-        if not (endpoints := {each: self._endpoint(name, given or {}) for each, given in _joined(service).items()}):
+        if not (endpoints := {each: self._endpoint(name, given or {}) for each, given in joined(service).items()}):
             return result
         result.pop("network_mode", None)
         leads_out = not all(self._networks[each].get("internal") for each in endpoints)
@@ -83,17 +96,10 @@ class Wiring:
 
     def _endpoint(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
         services = self._model["services"]
-        links = [link.split(":") for each in services.values() for link in each.get("links", ())]
-        names = [
-            name,
-            *(services[name][key] for key in ("container_name", "hostname") if key in services[name]),
-            *given.get("aliases", ()),
-            *(link[-1] for link in links if link[0] == name),
-        ]
         addresses = {key: given[key] for key in ("ipv4_address", "mac_address") if key in given}
         if "mac_address" in services[name]:
             addresses.setdefault("mac_address", services[name]["mac_address"])
-        return {"aliases": list(dict.fromkeys(names)), **addresses}
+        return {"aliases": names_of(self._model, name, given), **addresses}
 
     def _start_helper(self, gateway: Gateway, endpoints: Mapping[str, Any], options: dict[str, Any]) -> str:
         api = self._containers.engine.api

@@ -1,0 +1,51 @@
+"""Waiting in ways that closing the back end cuts short."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from pytest_termbench.values.errors import AttemptError
+from pytest_termbench.values.stop import Stop
+
+T = TypeVar("T")
+_STEP = 0.2
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """Do the work on a thread for which the interpreter does not wait as it leaves, unlike an executor's."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name="termbench-kubernetes", daemon=True).start()
+    return result
+
+
+class Closing:
+    """Once closing has begun, each way of waiting raises `AttemptError`."""
+
+    def __init__(self) -> None:
+        self._begun = threading.Event()
+
+    def begin(self) -> None:
+        self._begun.set()
+
+    def check(self) -> None:
+        self.sleep(0)
+
+    def sleep(self, seconds: float) -> None:
+        if self._begun.wait(seconds):
+            raise AttemptError(Stop.WORKSPACE_FAILED, "the workspace did not start: the back end was closed")
+
+    def call(self, work: Callable[[], T]) -> T:
+        """Return the result of work that cannot be interrupted, or leave it behind."""
+        self.check()
+        result = in_thread(work)
+        while not wait([result], _STEP).done:
+            self.check()
+        return result.result()
