@@ -6,6 +6,7 @@ The terminal, JUnit and the JSON report are all made from these. Tests that do n
 
 import dataclasses
 import logging
+import operator
 import re
 import sys
 import warnings
@@ -78,11 +79,7 @@ class Cleaner:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         if report.nodeid == self._ours:
-            # JUnit writes a property of any type as its `str`.
-            report.user_properties = [
-                (name, value if self.clean(str(value)) == str(value) or isinstance(value, dict | list) else str(value))
-                for name, value in report.user_properties
-            ]
+            report.user_properties = list(map(self._as_junit_writes, report.user_properties))
             for name, value in vars(report).items():
                 if name.lstrip("_") not in _NAMES_THE_TEST and name != "_id":
                     vars(report)[name] = self._clean_all(value, set())
@@ -103,12 +100,21 @@ class Cleaner:
         # pytest colours the differences that it finds, in the assertion's own message.
         return printable(self._secrets.hide(_COLOUR.sub("", text) if "\x1b" in text else text))
 
+    def _as_junit_writes(self, pair: tuple[str, object]) -> tuple[str, object]:
+        """Turn a property into its `str` if that needs cleaning. JUnit writes it so, whatever its type."""
+        name, value = pair
+        if isinstance(value, (dict, list)) or self.clean(str(value)) == str(value):
+            return pair if type(pair) is tuple else (name, value)
+        return name, str(value)
+
     def _clean_all(self, value: Any, seen: set[int]) -> Any:
         """Clean every text in `value`, which may be a tree of pytest's or another plugin's objects."""
         if isinstance(value, str):
             return value if (cleaned := self.clean(value)) == value else cleaned
         if type(value) in (list, tuple):
-            return type(value)([self._clean_all(item, seen) for item in value]) if value else value
+            # The same object if it is clean, as pytest keeps every report and they share their properties.
+            parts = [self._clean_all(item, seen) for item in value]
+            return value if all(map(operator.is_, parts, value)) else type(value)(parts)
         if value is None or isinstance(value, (int, float)) or id(value) in seen:
             return value
         seen.add(id(value))

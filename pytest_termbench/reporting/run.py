@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from pytest_termbench.reporting.atif import from_atif
 from pytest_termbench.reporting.files import MANIFEST, RESULTS, SUMMARY
 from pytest_termbench.support.validation import problems
 from pytest_termbench.values.base import FORMAT, Value, validated
@@ -34,10 +34,12 @@ class Run:
 
     def transcript(self, record: Record) -> Transcript:
         """Read a record's transcript from disk each time, so that a large run is never in memory at once."""
+        from pytest_termbench.reporting.atif import from_atif  # Collection reads runs, but none of their transcripts.
+
         if record.trace is None:
             return Transcript()
         path = self.folder / record.trace
-        if not path.resolve().is_relative_to(self.folder.resolve()):
+        if not path.resolve().is_relative_to(self._real_folder):
             raise InputError(f"{self.folder / RESULTS}: the trace {record.trace} lies outside the run's folder")
         try:
             return from_atif(json.loads(path.read_bytes()))
@@ -45,6 +47,10 @@ class Run:
             raise InputError(f"cannot read the trace {path}: {error.strerror}") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"the trace {path} is damaged") from error
+
+    @cached_property
+    def _real_folder(self) -> Path:
+        return self.folder.resolve()
 
 
 def agent_builds(manifest: Manifest) -> dict[str, object]:

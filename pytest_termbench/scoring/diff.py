@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
+from itertools import islice
 
 from pytest_termbench.scoring.changes import BY_PRODUCTS, FileChange, changes
 from pytest_termbench.scoring.globs import Globs
@@ -62,7 +63,7 @@ def _describe(change: FileChange) -> Iterator[str]:
         yield f"# {path} (mode {change.before.mode:03o} to {change.after.mode:03o})"
     yield f"--- a/{path}" if change.before else "--- /dev/null"
     yield f"+++ b/{path}" if change.after else "+++ /dev/null"
-    hunks = list(_hunks(old, new))
+    hunks = list(islice(_hunks(old, new), MAX_FILE_LINES + 1))
     yield from hunks[:MAX_FILE_LINES]
     if len(hunks) > MAX_FILE_LINES:
         yield "# the rest of this file's diff is left out"
@@ -74,7 +75,8 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     cut = max(len(old), len(new)) > MAX_COMPARED_LINES
     old, new = old[:MAX_COMPARED_LINES], new[:MAX_COMPARED_LINES]
-    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes():
+    whole = [("replace", 0, len(old), 0, len(new))]  # Most changes are files that came or went.
+    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes() if old and new else [whole]:
         first, last = group[0], group[-1]
         yield f"@@ -{_range(start + first[1], last[2] - first[1])} +{_range(start + first[3], last[4] - first[3])} @@"
         for action, old_from, old_to, new_from, new_to in group:

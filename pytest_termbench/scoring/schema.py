@@ -131,7 +131,7 @@ def _mode(value: Any) -> int:
 
 def _pattern(text: str) -> str:
     try:
-        re.compile(PLACEHOLDER.sub("x", text))
+        re.compile(PLACEHOLDER.sub("x", text), re.MULTILINE)  # As most checks will, which then find it in re's cache.
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"is not a regular expression: {error}") from error
     return PatternText(text)

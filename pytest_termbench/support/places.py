@@ -1,9 +1,11 @@
 """Where our own files are."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 
+@cache
 def shipped(name: str) -> Path:
     """Return the folder `scenarios` or `fixtures`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent.parent

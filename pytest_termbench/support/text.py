@@ -6,23 +6,22 @@ from collections.abc import Iterable
 _QUOTED_WIDTH = 160
 _LEAD = 40
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# Left to `re` to compile on first use: that is slow for these two, and most text needs neither.
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 _GITHUB_COMMANDS = "error|warning|notice|debug|group|endgroup|echo|stop-commands|(?:add|set|save|remove)-[a-z]+"
 # Each alternative ends where a space breaks the command: GitHub's two forms, Azure's and TeamCity's.
-_CI_COMMAND = re.compile(
-    rf"^[^\S\n]*:(?=:)|:(?=:(?:{_GITHUB_COMMANDS})(?:::| \w+=))|##(?=(?:vso|teamcity)?\[)", re.MULTILINE | re.IGNORECASE
-)
+_CI_COMMAND = rf"(?mi)^[^\S\n]*:(?=:)|:(?=:(?:{_GITHUB_COMMANDS})(?:::| \w+=))|##(?=(?:vso|teamcity)?\[)"
 
 
 def visible(text: str) -> str:
     """Spell out control characters, but for tabs and line feeds."""
-    return text if text.isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable(text: str) -> str:
     """Return `text` with no escape codes, no CI workflow commands, and only characters that XML allows."""
     text = visible(text)
-    return _CI_COMMAND.sub(r"\g<0> ", text) if "::" in text or "##" in text else text
+    return re.sub(_CI_COMMAND, r"\g<0> ", text) if "::" in text or "##" in text else text
 
 
 def one_line(text: str, width: int = 200) -> str:

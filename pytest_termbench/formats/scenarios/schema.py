@@ -205,7 +205,7 @@ class ScenarioFile(SystemKeys):
     """Further messages of the user, each sent when the agent has finished the one before."""
     answers: Many[Annotated[ScriptedAnswer, OnFirstUse(ScriptedAnswer)]] | None = None
     """What the user says when the agent asks. With `[]` it may ask, and learns nothing."""
-    limits: ScenarioLimits = Field(default_factory=ScenarioLimits)
+    limits: Annotated[ScenarioLimits, OnFirstUse(ScenarioLimits)] = Field(default_factory=ScenarioLimits)
     keep_services: bool = False
     """Leave the agent's background processes alive for `run` checks."""
     self_check: Script | None = None
@@ -271,7 +271,7 @@ class PackFile(Schema):
     image: Annotated[str, Field(pattern=r"^\S+$")] | None = None
     """A Docker image in place of the standard root."""
     temperature: float | None = Field(default=None, ge=0)
-    limits: ScenarioLimits = Field(default_factory=ScenarioLimits)
+    limits: Annotated[ScenarioLimits, OnFirstUse(ScenarioLimits)] = Field(default_factory=ScenarioLimits)
     fixtures: str = "."
     """The folder that `files` and `library` are relative to."""
     library: str | None = None
