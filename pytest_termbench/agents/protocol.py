@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from pydantic import JsonValue
 
@@ -15,7 +15,9 @@ from pytest_termbench.values.settings import Settings, Variant
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.values.trial import Key
 from pytest_termbench.workspace.protocol import Workspace
-from pytest_termbench.workspace.spec import WorkspaceSpec
+
+if TYPE_CHECKING:
+    from pytest_termbench.workspace.spec import WorkspaceSpec
 
 MessageKind = Literal["prompt", "followup", "answer"]
 

@@ -1,12 +1,16 @@
 """The workspace seam."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from pytest_termbench.values.evidence import CommandResult
 from pytest_termbench.values.tree import Tree
-from pytest_termbench.workspace.process import Process, Stamp
-from pytest_termbench.workspace.spec import WorkspaceSpec
+
+if TYPE_CHECKING:  # Collection needs none of these.
+    from pytest_termbench.workspace.process import Process, Stamp
+    from pytest_termbench.workspace.spec import WorkspaceSpec
 
 OnOutput = Callable[[Literal["stdout", "stderr"], bytes], None]
 

@@ -35,6 +35,9 @@ class LocalBackend:
         self._say = say
         self._roots: Memo[tuple[Path, Path]] = Memo()
         self._trials: Memo[None] = Memo()
+        self._bubblewrap: Memo[Bubblewrap] = Memo()
+        self._names: Memo[str] = Memo()
+        self._openings: Memo[list[str]] = Memo()
         self._sandboxes: set[Sandbox] = set()
         self._lock = threading.Lock()
 
@@ -47,25 +50,24 @@ class LocalBackend:
 
     def start(self, spec: WorkspaceSpec) -> Workspace:
         packages = _supported_packages(spec)
-        bubblewrap = Bubblewrap()
+        bubblewrap = self._bubblewrap.get(None, Bubblewrap)
         if spec.as_root:
             self._trials.get("as root", system.check)
         root, supervisor = self._roots.get(
             (packages, *(layer_key("", layer) for layer in spec.layers)),
             lambda: self._build(bubblewrap, packages, spec),
         )
-        image = supervised.Image(f"{debian.root_name(packages)}{f'+{root.name}' if spec.layers else ''}")
+        name = self._names.get(packages, lambda: debian.root_name(packages))
+        image = supervised.Image(f"{name}{f'+{root.name}' if spec.layers else ''}")
         if spec.as_root:
             lower, owners = self._roots.get(("as root", root), lambda: self._for_root(bubblewrap, packages, root))
             start = system.command(spec, image, {"lower": lower, "owners": owners, "runtime": supervisor})
         else:
-            start = bubblewrap.command(
-                *("--uid", str(AGENT_ID), "--gid", str(AGENT_ID), "--disable-userns", "--cap-add", "CAP_DAC_OVERRIDE"),
-                *(*bubblewrap.read_only(root), "--ro-bind", bubblewrap.source(supervisor), supervised.RUNTIME),
-                *(word for disk in supervised.disks(spec, image) for word in _tmpfs(disk)),
-                *("--dev", "/dev"),
-                network=spec.network,
+            opening = self._openings.get(
+                (root, supervisor, spec.network), lambda: _as_agent(bubblewrap, root, supervisor, network=spec.network)
             )
+            disks = (word for disk in supervised.disks(spec, image) for word in _tmpfs(disk))
+            start = [*opening, *disks, "--dev", "/dev"]
         command = [
             *(*start, "--as-pid-1", *(resolver() if spec.network else []), "--proc", "/proc"),
             *("--perms", "1777", *_tmpfs(Disk("/dev/shm", supervised.SHARED_MEMORY))),
@@ -110,6 +112,15 @@ class LocalBackend:
         roots, maps = Roots(bubblewrap, self._say), system.id_maps()
         lower = roots.owned_by(root, maps["uid"][0][1], maps["gid"][0][1]) if bubblewrap.as_root else root
         return lower, roots.owners(packages)
+
+
+def _as_agent(bubblewrap: Bubblewrap, root: Path, supervisor: Path, *, network: bool) -> list[str]:
+    """Return the start of the command, which is the same for every sandbox on this root."""
+    return bubblewrap.command(
+        *("--uid", str(AGENT_ID), "--gid", str(AGENT_ID), "--disable-userns", "--cap-add", "CAP_DAC_OVERRIDE"),
+        *(*bubblewrap.read_only(root), "--ro-bind", bubblewrap.source(supervisor), supervised.RUNTIME),
+        network=network,
+    )
 
 
 def _tmpfs(disk: Disk) -> list[str]:

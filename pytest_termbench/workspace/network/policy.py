@@ -1,11 +1,14 @@
 """What a policy allows."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from pytest_termbench.workspace.spec import NetworkPolicy
+if TYPE_CHECKING:
+    from pytest_termbench.workspace.spec import NetworkPolicy
 
 Address = IPv4Address | IPv6Address
 Host = str | Address

@@ -12,11 +12,7 @@ from .wire import MAX_ENTRIES, MAX_NAME_BYTES
 _LONGEST_COMMAND = 4096
 
 
-def _matches(name: str, pattern: str) -> bool:
-    first, *middle, last = pattern.split("*")
-    if not name.startswith(first):
-        return False
-    rest = name[len(first) :]
+def _has_in_order(rest: str, middle: list[str], last: str) -> bool:
     for piece in middle:
         if piece not in rest:
             return False
@@ -28,20 +24,27 @@ def _names(folder: str, pattern: str) -> list[str]:
     if "*" not in pattern:
         return [pattern]
     try:
-        return [name for name in os.listdir(folder or "/") if _matches(name, pattern)]
+        names = os.listdir(folder or "/")
     except OSError:
         return []
+    first, *middle, last = pattern.split("*")
+    return [name for name in names if name.startswith(first) and _has_in_order(name[len(first) :], middle, last)]
 
 
 def survey(patterns: list[str]) -> list[tuple[object, ...]]:
     """Stamp what matches. Each pattern has its share of the bounds, so a flood under one hides nothing elsewhere."""
     found: dict[str, tuple[object, ...]] = {}
     used = 0
+    # Each part of the last pattern with the paths that it led to. The next pattern mostly begins in the same way.
+    walked: list[tuple[str, list[str]]] = []
     for index, pattern in enumerate(patterns):
         paths = [""]
-        for part in filter(None, pattern.split("/")):
-            every = (f"{path}/{name}" for path in paths for name in _names(path, part))
-            paths = [path for _, path in zip(range(MAX_ENTRIES), every, strict=False)]
+        for depth, part in enumerate(filter(None, pattern.split("/"))):
+            if depth == len(walked) or walked[depth][0] != part:
+                every = (f"{path}/{name}" for path in paths for name in _names(path, part))
+                walked[depth:] = [(part, [path for _, path in zip(range(MAX_ENTRIES), every, strict=False)])]
+            if not (paths := walked[depth][1]):
+                break
         reserved = len(patterns) - index - 1
         room = MAX_NAME_BYTES - min(reserved * 8192, MAX_NAME_BYTES // 2)
         most = MAX_ENTRIES - min(reserved * 64, MAX_ENTRIES // 2)

@@ -12,6 +12,8 @@ from .linux import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .programs import Programs
     from .watcher import Watcher
 
@@ -31,6 +33,7 @@ class Launcher:
         """Each process started here leads a session of its own."""
         self.commands = 0
         """How many commands and uploads the host has sent."""
+        self.on_spawn: list[Callable[[], None]] = []
         self._env = env
         self._started_ns = time.clock_gettime_ns(_FILE_CLOCK)
         self._process_limit = process_limit
@@ -97,6 +100,8 @@ class Launcher:
             for fd in set(fds.values()):
                 os.close(fd)
         self.sessions.add(pid)
+        for action in self.on_spawn:
+            action()
         return pid
 
     def _enter(self, account: accounts.Account, cwd: str) -> None:

@@ -84,6 +84,10 @@ class Loop:
     def after(self, seconds: float, action: Action) -> None:
         self._timers[action] = time.monotonic() + seconds
 
+    def within(self, seconds: float, action: Action) -> None:
+        """Like `after`, but leave an action that is already due when it is."""
+        self._timers.setdefault(action, time.monotonic() + seconds)
+
     def cancel(self, action: Action) -> None:
         self._timers.pop(action, None)
 

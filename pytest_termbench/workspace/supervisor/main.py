@@ -99,11 +99,11 @@ class Supervisor:
             self._jobs.declared = self._control.services.members
         self._has_services = services
         if caps:
-            Watchdog(self._loop, memory, folders)
+            self._launcher.on_spawn.append(Watchdog(self._loop, memory, folders).wake)
         if counted:
-            Watchdog(self._loop, None, counted[1])
+            self._launcher.on_spawn.append(Watchdog(self._loop, None, counted[1]).wake)
             if counted[0]:
-                ProcessCap(self._loop, counted[0])
+                self._launcher.on_spawn.append(ProcessCap(self._loop, counted[0]).wake)
         if entry:
             self._image_session = entrypoint.start(self._launcher, *entry)
             self._image_processes = {process.identity for process in processes.scan().values()}

@@ -35,6 +35,15 @@ def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
 
 
+def has_children() -> bool:
+    """Return True while any process lives, as orphans come to PID 1. A listing could miss one that keeps forking."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
 def scan() -> Table:
     return {pid: ProcessStat(pid, stat) for pid in pids() if (stat := read(f"/proc/{pid}/stat"))}
 

@@ -1,4 +1,7 @@
-"""Caps on memory and on the numbers of files and processes, where no control group or mount option sets them."""
+"""Caps on memory and on the numbers of files and processes, where no control group or mount option sets them.
+
+They are checked only while there is a process, as hundreds of workspaces may be waiting for their models.
+"""
 
 from __future__ import annotations
 
@@ -35,10 +38,13 @@ class Watchdog:
     def __init__(self, loop: Loop, memory: int | None, folders: list[str]) -> None:
         self._loop, self._memory = loop, memory
         self._allowed = dict.fromkeys(folders, MAX_FILES)
-        loop.after(_INTERVAL, self._enforce)
+
+    def wake(self) -> None:
+        self._loop.within(_INTERVAL, self._enforce)
 
     def _enforce(self) -> None:
-        self._loop.after(_INTERVAL, self._enforce)
+        if processes.has_children():
+            self.wake()
         # Shares are slow to read, and never add up to more.
         if self._memory and sum(map(_memory, processes.pids())) > self._memory:
             sizes = sorted((_own_share(pid), pid) for pid in processes.pids())
@@ -63,10 +69,13 @@ class ProcessCap:
         self._doomed: set[int] = set()
         self._stopped: set[int] = set()
         self._scanned = 0.0
-        loop.after(_BOMB_INTERVAL, self._enforce)
+
+    def wake(self) -> None:
+        self._loop.within(_BOMB_INTERVAL, self._enforce)
 
     def _enforce(self) -> None:
-        self._loop.after(_BOMB_INTERVAL, self._enforce)
+        if processes.has_children():
+            self.wake()
         self._doomed.clear()
         if len(processes.pids()) < self._limit:
             if time.monotonic() - self._scanned < 5 * _INTERVAL:
