@@ -1,6 +1,7 @@
 """The contract suite, through Daytona's SDK and a stand-in for its service."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -11,6 +12,14 @@ pytestmark = pytest.mark.heavy
 
 
 class TestDaytona(WorkspaceContract):
+    @pytest.fixture(autouse=True)
+    def _keep_ci_short(self, request):
+        """These are slow, and ask nothing of the back end that a quicker test does not."""
+        test = request.function
+        is_slow = test.__module__.endswith(".services") or "wanted_files" in test.__name__
+        if is_slow and "outlasts_time_outs" not in test.__name__ and not os.environ.get("TERMBENCH_ALL_DAYTONA"):
+            pytest.skip("set TERMBENCH_ALL_DAYTONA=1")
+
     @pytest.fixture(scope="class")
     @classmethod
     def backend(cls, daytona_service):

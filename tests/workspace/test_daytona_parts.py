@@ -185,6 +185,20 @@ def test_of_attempts_that_each_need_a_second_sandbox_one_gives_way_and_then_none
         assert {each.result(LONG) for each in later} == {"done"}
 
 
+def test_room_that_comes_while_a_refusal_is_on_its_way_is_used_at_once(quick, monkeypatch):
+    monkeypatch.setattr(room, "POLL_SECONDS", 10 * LONG)
+    account = Account(1)
+    held = [account.take()]
+
+    def create():
+        if held:
+            account.give(held.pop())
+            raise room.NoRoomError("full", account.limit, 1, 1)
+        return "made"
+
+    assert account.room.take(create, lambda _: None, lambda: None)[0] == "made"
+
+
 def test_what_can_never_fit_is_refused_at_once(quick):
     alone = Account(1)
     alone.take()

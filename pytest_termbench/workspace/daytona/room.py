@@ -34,6 +34,8 @@ class Place:
     owner: threading.Thread | None
     """None once it is being deleted."""
     is_further: bool
+    freed_before: int = 0
+    """How many places had been freed when it was last asked for."""
 
 
 class Room:
@@ -47,6 +49,7 @@ class Room:
         self._refusal: NoRoomError | None = None
         """Set while the account is taken to be full."""
         self._tries, self._next_try = 0, 0.0
+        self._freed = 0
         self._capacity: int | None = None
         self._most_for_one = 1
         self._use_note, self._used_at = cache_folder() / "daytona" / f"{account}.used", 0.0
@@ -91,7 +94,7 @@ class Room:
     def free(self, place: Place) -> None:
         with self._changed:
             self._held.discard(place)
-            self._tries += 1
+            self._tries, self._freed = self._tries + 1, self._freed + 1
             self._changed.notify_all()
 
     def wake(self) -> None:
@@ -115,6 +118,7 @@ class Room:
                 if self._may_ask(place):
                     self._tries = max(self._tries - 1, 0)
                     self._asking.add(place)
+                    place.freed_before = self._freed
                     self._changed.notify_all()
                     return
                 self._check_patience(place, since)
@@ -132,7 +136,9 @@ class Room:
     def _note_refusal(self, place: Place, refusal: NoRoomError) -> None:
         with self._changed:
             self._asking.discard(place)
-            self._refusal, self._tries, self._next_try = refusal, 0, time.monotonic() + POLL_SECONDS
+            self._refusal, self._next_try = refusal, time.monotonic() + POLL_SECONDS
+            self._tries = self._freed - place.freed_before  # The refusal may be older than that room.
+            self._changed.notify_all()
             ours = len(self._held | self._asking)
             if refusal.most is not None:
                 self._capacity = refusal.most if refusal.counts_sandboxes else ours
