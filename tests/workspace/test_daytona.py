@@ -38,7 +38,8 @@ def service(daytona_service, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(sandboxes, "_rooms", sandboxes.Memo())
     daytona_service.reset()
-    return daytona_service
+    yield daytona_service
+    daytona_service.reset()
 
 
 @pytest.fixture
