@@ -83,7 +83,7 @@ def _command(workspace: Workspace) -> str:
 
 def _first_process(workspace: Workspace) -> str:
     command = _output(workspace, r"tr '\0' ' ' < /proc/1/cmdline")
-    if "supervisor.main" in command:
+    if "; from supervisor." in command:
         return "the supervisor, in a process namespace of its own"
     if isinstance(workspace, SupervisedWorkspace):
         raise _WrongError(f"it is `{command[:100]}`, not the supervisor")
