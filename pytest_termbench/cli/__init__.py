@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         description="What is done between runs. To run scenarios: pytest -m cli40 --model NAME",
         epilog="RUN is a run's folder, such as reports/latest.",
     )
+    parser.add_argument("--version", action="version", version=f"pytest-termbench {version('pytest-termbench')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, action: Callable[[Namespace], int | None]) -> Callable[..., object]:

@@ -1,5 +1,7 @@
 """`termbench list`: the scenarios below some paths, and why any cannot be run."""
 
+import os
+import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(add: Callable[..., object]) -> None:
-    add("paths", metavar="PATH", nargs="*", type=Path, help="default: the shipped packs")
+    add("paths", metavar="PATH", nargs="*", help="or a dataset's URL@REVISION; default: the shipped packs")
     add("--json", action="store_true", help="print pack, id, path and unsupported for each, broken ones too")
 
 
@@ -26,7 +28,7 @@ def run(arguments: Namespace) -> None:
 
     broken: dict[Path, str] = {}
     with warnings.catch_warnings(action="ignore" if arguments.json else None, category=InputWarning):
-        tasks = find_tasks(arguments.paths, broken)
+        tasks = find_tasks([_folder(each) for each in arguments.paths], broken)
     if not tasks and not broken:
         raise InputError("found no scenario; give a *.scenario.yaml, a pack's folder or Terminal-Bench task folders")
     if arguments.json:
@@ -45,6 +47,14 @@ def run(arguments: Namespace) -> None:
                 print_lines(wrapped(f"{row['id']} cannot be run: {'; '.join(row['unsupported'])}", "warn", rest="  "))
     if broken:
         raise InputError("\n".join(dict.fromkeys(broken.values())))
+
+
+def _folder(source: str) -> Path:
+    if "@" not in source or os.path.lexists(source):
+        return Path(source)
+    from pytest_termbench.formats.terminal_bench.datasets import fetch_dataset
+
+    return fetch_dataset(source, None, lambda line: print(line, file=sys.stderr))
 
 
 def _row(task: "Task[Any]") -> dict[str, Any]:

@@ -50,8 +50,8 @@ class Controller:
         self._connections: dict[str, WorkerConnection] = {}
         self._reported: set[str] = set()
         self._broken_tasks: set[str] = set()
-        self._failed_attempts = 0
-        """These are the only failures that a gate may forgive."""
+        self._for_the_gate = 0
+        """The failures of attempts, and the broken tasks: the only ones on which the gate has the last word."""
         self._collection_failed = self._interrupted = self._internal_error = self._undelivered = False
         self._summary: Summary | None = None
         self._notes: list[Line] = []
@@ -92,6 +92,7 @@ class Controller:
         self._collection_failed |= report.failed
         if name := getattr(report, BROKEN_TASK, None):
             self._broken_tasks.add(name)
+            self._for_the_gate += 1
 
     def pytest_internalerror(self) -> None:
         self._internal_error = True
@@ -103,13 +104,15 @@ class Controller:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         queue = self.queue
-        with self._progress.while_waiting(lambda: bool(queue.activity().ages)) if queue else nullcontext():
+        with self._progress.showing_jobs(lambda: bool(queue.activity().ages)) if queue else nullcontext():
             return (yield)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logstart(self) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logstart(self) -> Generator[None]:
         self._progress.make_way()
         self._progress.line_is_open = True
+        yield
+        self._progress.draw()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -128,7 +131,7 @@ class Controller:
             self.coordinator.add_crash(key, str(report.longrepr))
         elif not hasattr(report, STATUS):
             return
-        self._failed_attempts += report.failed and not self._settings.verify_canonical
+        self._for_the_gate += report.failed and not self._settings.verify_canonical
         self._progress.has_news = True
 
     @pytest.hookimpl(tryfirst=True)
@@ -138,7 +141,9 @@ class Controller:
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logfinish(self) -> None:
-        if self.coordinator.results is not None:
+        if self.queue:
+            self._progress.draw()
+        elif self.coordinator.results is not None:
             self._progress.show_score()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -218,13 +223,11 @@ class Controller:
         if unused := ", ".join(self._run_config.unused_gate_options):
             note = f"The configuration's {unused} was not applied: a resumed run keeps its gate, but for what is typed."
             self._notes += wrapped(note, "warn")
-        if unable := sorted({*self._broken_tasks, *(key.scenario for key in results.refused())}):
-            option = leave_out_option(unable)
-            self._notes.append(
-                Line(f"To leave out the {len(unable)} that could not be run, start again with {option}", "warn")
-            )
         command = f"pytest --bench-resume={shlex.quote(folder)}"
         command += f" --bench-jobs={self._run_config.jobs}" if self.queue else ""
+        if unable := sorted({*self._broken_tasks, *(key.scenario for key in results.refused())}):
+            hint = f"To leave out the {len(unable)} that could not be run: {command} {leave_out_option(unable)}"
+            self._notes.append(Line(hint, "warn"))
         if unfinished := results.unfinished():
             self._notes.append(Line(f"To run the {unfinished} missing or errored: {command}", "warn"))
         elif results.run.manifest.plan.uncollected:
@@ -236,7 +239,7 @@ class Controller:
         status, gate = session.exitstatus, self._summary.gate if self._summary else None
         if gate is not None and status in (*_ORDINARY, ExitCode.INTERRUPTED):
             # pytest-cov, for one, gives its verdict by raising this count.
-            others_failed = session.testsfailed > self._failed_attempts
+            others_failed = session.testsfailed > self._for_the_gate
             canonical_failed = self._settings.verify_canonical and gate.exit_code == 0 and not results.all_passed()
             status = ExitCode.TESTS_FAILED if others_failed or canonical_failed else gate.exit_code
         elif status in (ExitCode.OK, ExitCode.NO_TESTS_COLLECTED) and self._speaks_for_other_results():

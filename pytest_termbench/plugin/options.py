@@ -39,7 +39,7 @@ GROUPS = {
         Option("attempts", "N", "Tries per scenario (default: 1)"),
         Option("jobs", "N", "Attempts in flight in each process (default: 1)"),
         Option("workspace", "NAME", "auto (default), docker, local, kubernetes, daytona or package.module:Class"),
-        Option("price", "IN,OUT[,CACHED[,CACHE_WRITE]]", "US dollars per million tokens"),
+        Option("price", "IN,OUT[,CACHED[,CACHE_WRITE]]", "US dollars per million tokens; or one price for each model"),
         Option("fail-under", "[NAME=]SCORE", "A least score: overall, or for a category or axis", "many"),
         Option("baseline", "RUN", "Fail on a drop against this run's folder or summary"),
         Option("resume", "RUN", "Continue the run in this folder"),

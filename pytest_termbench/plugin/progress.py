@@ -11,6 +11,8 @@ import pytest
 
 _SECONDS_BETWEEN_SCORES = 2.0
 _TICK = 0.5
+_WRITING_SECONDS = 0.2
+"""How long pytest may be writing after it has told us that it will."""
 _SECONDS_BETWEEN_LOGGED_LINES = 10.0
 # Make room below the cursor, write there without wrapping, and go back. The second erases from the cursor down.
 _BELOW_THE_CURSOR = "\x1bD\x1bM\x1b7\r\n\x1b[?7l{}\x1b[K\x1b[?7h\x1b8"
@@ -24,7 +26,7 @@ class Progress:
         self._config, self._line = config, line
         self._stderr: int | None = None
         self._score_shown_at = self._written_at = -math.inf
-        self._is_below_the_cursor = False
+        self._live_line, self._is_below_the_cursor = "", False
         self._lock = threading.RLock()
         self.line_is_open = False
         """While a test runs, pytest has not ended its own line."""
@@ -54,6 +56,13 @@ class Progress:
                 self._is_below_the_cursor = False
                 self._write(_ERASE)
 
+    def draw(self) -> None:
+        """Draw the jobs' line below the cursor, if there is one and this is a terminal."""
+        with self._lock:
+            if self._live_line:
+                self._is_below_the_cursor = True
+                self._write(_BELOW_THE_CURSOR.format(self._live_line))
+
     def show_score(self) -> None:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         if not self.has_news or not isinstance(terminal, pytest.TerminalReporter):
@@ -71,8 +80,8 @@ class Progress:
         self.has_news, self._score_shown_at = False, time.monotonic()
 
     @contextmanager
-    def while_waiting(self, jobs_are_at_work: Callable[[], bool]) -> Iterator[None]:
-        """Show how the run stands while pytest is silent: in place on a terminal, and now and then in a log."""
+    def showing_jobs(self, jobs_are_at_work: Callable[[], bool]) -> Iterator[None]:
+        """Show how the jobs stand: in place on a terminal, and now and then in a log."""
         in_place = os.isatty(self._stderr or 2) and os.environ.get("TERM") != "dumb"
         over, shown, due = threading.Event(), "", time.monotonic() + _SECONDS_BETWEEN_SCORES
 
@@ -81,12 +90,10 @@ class Progress:
             while not over.wait(_TICK):
                 line, now = self._line() if jobs_are_at_work() else "", time.monotonic()
                 with self._lock:
-                    if not line or now - self._written_at < _TICK:
-                        continue
-                    if in_place:
-                        self._is_below_the_cursor = True
-                        self._write(_BELOW_THE_CURSOR.format(line))
-                    elif line != shown and now >= max(due, self._score_shown_at + _SECONDS_BETWEEN_LOGGED_LINES):
+                    self._live_line = line if in_place else ""
+                    if now - self._written_at > _WRITING_SECONDS:
+                        self.draw()
+                    if line and line != shown and now >= due and not in_place:
                         shown, due = line, now + _SECONDS_BETWEEN_LOGGED_LINES
                         self.say(line)
 
@@ -97,6 +104,7 @@ class Progress:
         finally:
             over.set()
             thread.join()
+            self._live_line = ""
             self.make_way()
 
     def _write(self, text: str) -> None:

@@ -63,7 +63,8 @@ class Selector:
         """Add the shipped packs that were asked for, and let Python tests join their packs, before any selection."""
         scenarios = _scenarios(items)
         shipped = state.shipped_packs_named(self._config)
-        if not shipped and not all(any(matches(pattern, one.id) for one in scenarios) for pattern in self._patterns):
+        ids = [*(one.id for one in scenarios), *(folder.name for folder in self._broken_tasks.values())]
+        if not shipped and not all(any(matches(pattern, name) for name in ids) for pattern in self._patterns):
             shipped = [] if self._settings.selection.paths else state.shipped_packs()
         collected = {state.marker_name(one.pack) for one in _scenarios(filter(_is_from_a_file, items))}
         for pack in shipped:
@@ -127,11 +128,15 @@ class Selector:
             raise pytest.UsageError(printable(self._resources.secrets.hide(str(error)))) from None
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._obstacles:
+        broken = [folder.name for node, folder in self._broken_tasks.items() if node in self._uncollected]
+        if state.only_looks(self._config) and (self._obstacles or broken):
             terminalreporter.write_sep("=", "termbench", bold=True)
             for name, reasons in self._obstacles.items():
                 terminalreporter.write_line(printable(f"{name}: {one_line('; '.join(reasons), 1000)}"), yellow=True)
-            terminalreporter.write_line(printable(f"To run without these, add {leave_out_option(self._obstacles)}"))
+            for name in broken:
+                terminalreporter.write_line(printable(f"{name}: cannot be loaded; see its error above"), yellow=True)
+            option = leave_out_option(sorted({*self._obstacles, *broken}))
+            terminalreporter.write_line(printable(f"To run without these, add {option}"))
 
     @property
     def _broken_tasks(self) -> dict[str, Path]:

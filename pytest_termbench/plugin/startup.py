@@ -47,6 +47,7 @@ def read_run_config(config: pytest.Config) -> RunConfig:
     """Read the command line and the configuration. Raise `InputError`, naming the option, if one is wrong."""
     typed = interpret(options.typed(config), config.invocation_params.dir)
     configured = interpret(options.configured(config), config.rootpath)
+    typed |= _price_of_each_model(config, typed)
     _check_repeats(config, typed)
     if "model" in typed and "base_url" not in typed | configured:
         typed |= _borrowed_url(config)
@@ -117,11 +118,26 @@ def _check_repeats(config: pytest.Config, typed: dict[str, Any]) -> None:
         flag = f"--bench-{option.name}"
         if option.kind != "one" or option.key not in typed or len(set(typed_values(config, flag))) < 2:
             continue
+        if option.name == "price" and "prices" in typed:
+            continue
         if option.name in _ONE_FOR_EACH_VARIANT:
             raise InputError(f"{flag} is given twice. To compare the two, give each to a variant in bench_variants")
         _notice(f"{flag} is given more than once, and the last is used")
     if len(typed.get("model", ())) < 2 and len(set(typed.get("base_url", ()))) > 1 and "resume" not in typed:
         _notice("--bench-base-url is given more than once for one model, and the last is used")
+
+
+def _price_of_each_model(config: pytest.Config, typed: dict[str, Any]) -> dict[str, Any]:
+    """Pair several prices with as many models. With the last for all, the costs of a comparison would be wrong."""
+    prices, models = typed_values(config, "--bench-price"), typed.get("model", ())
+    if len(set(prices)) < 2 or max(len(models), len(typed.get("variant", ()))) < 2:
+        return {}
+    if len(prices) != len(models):
+        raise InputError(
+            f"--bench-price is given {len(prices)} times; give it once, or once for each --model, "
+            "or give each variant its `price` in bench_variants"
+        )
+    return {"prices": [interpret({"price": each}, config.rootpath)["price"] for each in prices]}
 
 
 def _borrowed_url(config: pytest.Config) -> dict[str, Any]:

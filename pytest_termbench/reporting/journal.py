@@ -62,7 +62,7 @@ class Journal:
 
     def resume(self, manifest: Manifest) -> None:
         """Go on with the run in the folder. Its reports go, as they would soon be out of date."""
-        self._tidy()
+        self._tidy(manifest)
         self._begin(manifest)
 
     @contextmanager
@@ -105,7 +105,7 @@ class Journal:
         try:
             if self._superseded:
                 self._superseded = False
-                self._tidy()
+                self._tidy(self._manifest)
         finally:
             self._lock.release()
 
@@ -129,9 +129,10 @@ class Journal:
                 raise
             os.fsync(file.fileno())
 
-    def _tidy(self) -> None:
-        """Leave one whole line for each key."""
-        lines = {key: _json(record) for key, record in load_run(self.folder).records.items()}
+    def _tidy(self, manifest: Manifest) -> None:
+        """Leave one whole line for each key that is still planned."""
+        planned = set(manifest.plan.keys)
+        lines = {key: _json(record) for key, record in load_run(self.folder).records.items() if key in planned}
         write_whole(self.folder / RESULTS, lines.values(), durable=True)
         self._keys = set(lines)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import JsonValue
 
+from pytest_termbench.reporting import costs
 from pytest_termbench.support.text import count, listing, one_line
 from pytest_termbench.values.manifest import Origin
 from pytest_termbench.values.score import AXES, Status
@@ -32,6 +33,8 @@ _MOST_CAUSES = 20
 _API_NAMES = {"chat": "Chat Completions", "responses": "Responses", "messages": "Messages"}
 _TEXT_API = "tool calls were written in the reply, not made through the API"
 _STATUS_WORDS = {"pass": "passed", "partial": "partial", "fail": "failed", "error": "errored"}
+_LARGE_DIFFERENCE = 10
+"""In points. To call this much noise would read as "no difference"."""
 
 
 def points(score: float | None, digits: int = 1) -> str:
@@ -59,7 +62,7 @@ def amount(number: int | None) -> str:
 
 
 def dollars(cost: float | None) -> str:
-    return "-" if not cost else f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"
+    return costs.dollars(cost) if cost else "-"
 
 
 def tally(result: Result) -> str:
@@ -229,6 +232,8 @@ def on_these_scenarios(comparison: Comparison) -> str:
     """Say if the difference is more than chance would make on the same scenarios."""
     if comparison.p_value is None:
         return ""
+    if not comparison.beyond_noise and abs(comparison.difference or 0) >= _LARGE_DIFFERENCE:
+        return "On these scenarios: too few attempts to tell it from the noise between them"
     if not comparison.beyond_noise:
         return "On these scenarios: within the noise between attempts"
     return f"On these scenarios: beyond the noise between attempts ({p_value(comparison.p_value)})"

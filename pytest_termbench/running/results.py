@@ -35,7 +35,7 @@ class Results:
                 manifest = resumed_manifest(stored, manifest, mended)
                 check_gate(manifest)
                 self.journal.resume(manifest)
-            self._records.update(stored.records)
+            self._records.update((key, stored.records[key]) for key in manifest.plan.keys if key in stored.records)
         else:
             manifest = manifest.model_copy(update={"origin": find_origin(here)})
             check_gate(manifest)

@@ -12,11 +12,12 @@ from pydantic import JsonValue
 
 from pytest_termbench.agents.registry import NEED_NO_MODEL
 from pytest_termbench.reporting.files import SUMMARY
+from pytest_termbench.reporting.matching import matches_any
 from pytest_termbench.reporting.run import Run, agent_builds, load_run, read_value
 from pytest_termbench.running.option_values import build, flag
 from pytest_termbench.running.variants import build_variants, shared_fields
 from pytest_termbench.support.secrets import HIDDEN, Secrets
-from pytest_termbench.support.text import one_line
+from pytest_termbench.support.text import listing, one_line
 from pytest_termbench.values.base import HostPath, Value
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.manifest import Manifest, Plan
@@ -65,9 +66,11 @@ def settings_to_resume(
         caps=_overlay(old.caps, options),
         gate=_overlay(old.gate, options),
         label=old.label | options.get("label", {}),
+        leave_out=sorted({*old.leave_out, *options.get("leave_out", ())}),
     )
     _refuse_changes(old.conditions, new.conditions)
-    _refuse_changes(old, new, ignore=Settings.model_fields.keys() - {"leave_out", "shard", "verify_canonical"})
+    _refuse_changes(old, new, ignore=Settings.model_fields.keys() - {"shard", "verify_canonical"})
+    _refuse_to_drop_scores(run, new.leave_out)
     if new.attempts < old.attempts:
         if not old.gate.max_attempts:
             raise InputError(f"cannot resume with fewer attempts: the run has {old.attempts}")
@@ -108,6 +111,7 @@ def resumed_manifest(run: Run, new: Manifest, mended: Collection[str]) -> Manife
     # Further attempts are owed for the whole run, even if this invocation was narrowed to a part of it.
     attempts = max(old.settings.attempts, new.settings.attempts)
     plan = new.plan.joined(old.plan).with_rounds(range(old.settings.attempts + 1, attempts + 1))
+    plan = plan.without({(one.pack, one.id) for one in plan.scenarios if matches_any(new.settings.leave_out, one.id)})
     uncollected = sorted(_uncollected(run).difference(mended).union(new.plan.uncollected))
     return old.model_copy(
         update={
@@ -235,6 +239,16 @@ def _moved_urls(stored: tuple[Variant, ...], urls: list[str]) -> dict[str, str]:
         names = ", ".join(variant.name for variant in served)
         raise InputError(f"the run's variants have different URLs; give --bench-base-url once for each of {names}")
     return {}
+
+
+def _refuse_to_drop_scores(run: Run, leave_out: tuple[str, ...]) -> None:
+    """Let a resumed run leave out only what has no score, or a failure could be dropped once it has been seen."""
+    named = {one.id for one in run.manifest.plan.scenarios if matches_any(leave_out, one.id)}
+    if scored := sorted({key.scenario for key, record in run.records.items() if record.is_scored} & named):
+        problem = f"the run has a score for {listing(scored)}"
+        raise InputError(f"cannot resume with another --bench-leave-out, as {problem}; start a new run")
+    if named and named == {one.id for one in run.manifest.plan.scenarios}:
+        raise InputError("--bench-leave-out would leave the run with no scenario")
 
 
 def _refuse_changes(old: Value, new: Value, ignore: Collection[str] = ()) -> None:

@@ -47,16 +47,22 @@ def agent_fields(agent: str) -> dict[str, str]:
     return {"agent": os.path.basename(agent), "recipe": agent} if os.path.isabs(agent) else {"agent": agent}
 
 
-def _models(options: Mapping[str, Any]) -> list[dict[str, str]]:
-    models, urls = options.get("model", []), options.get("base_url", [])
-    if len(models) < 2 or len(urls) < 2:
-        return [{"model": model} for model in dict.fromkeys(models)]
-    if len(urls) != len(models):
-        raise InputError(f"{len(models)} models but {len(urls)} base URLs; give one URL for all, or one for each")
-    return [{"model": model, "base_url": url} for model, url in zip(models, urls, strict=True)]
+def _models(options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """List the models, each with its own URL and price where there is one for each."""
+    names, urls = options.get("model", []), options.get("base_url", [])
+    models = [{"model": name} for name in names]
+    if len(names) > 1 and len(urls) > 1:
+        if len(urls) != len(names):
+            raise InputError(f"{len(names)} models but {len(urls)} base URLs; give one URL for all, or one for each")
+        models = [model | {"base_url": url} for model, url in zip(models, urls, strict=True)]
+    elif "prices" not in options:
+        return [{"model": name} for name in dict.fromkeys(names)]
+    if "prices" in options:
+        models = [model | {"price": price} for model, price in zip(models, options["prices"], strict=True)]
+    return models
 
 
-def _of_agent(agent: str, models: list[dict[str, str]], options: Mapping[str, Any]) -> list[Variant]:
+def _of_agent(agent: str, models: list[dict[str, Any]], options: Mapping[str, Any]) -> list[Variant]:
     if agent == "replay":
         return _replayed(options)
     if agent in NEED_NO_MODEL:
@@ -112,7 +118,7 @@ def _lacks_a_model(definition: Mapping[str, Any]) -> bool:
     return "model" not in definition and str(definition["agent"]) not in NEED_NO_MODEL
 
 
-def _named(name: str, own: dict[str, Any], models: list[dict[str, str]], options: Mapping[str, Any]) -> list[Variant]:
+def _named(name: str, own: dict[str, Any], models: list[dict[str, Any]], options: Mapping[str, Any]) -> list[Variant]:
     """Make a named variant: one for each of the run's models, if it has none of its own."""
     agent = str(own["agent"])
     # A user's program or class may need no model, so only the command line gives it one.

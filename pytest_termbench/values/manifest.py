@@ -1,6 +1,6 @@
 """What a run set out to do, written before its first attempt."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 from pydantic import Field, JsonValue, model_validator
@@ -38,6 +38,17 @@ class Plan(Value):
             keys=tuple(sorted({*self.keys, *other.keys})),
             uncollected=tuple(sorted({*self.uncollected, *other.uncollected})),
             left_out=tuple(sorted({*self.left_out, *other.left_out})),
+        )
+
+    def without(self, names: Collection[tuple[str, str]]) -> "Plan":
+        """Return the plan with these scenarios, by pack and id, left out."""
+        scenarios = tuple(one for one in self.scenarios if (one.pack, one.id) not in names)
+        return Plan(
+            packs=tuple(pack for pack in self.packs if any(one.pack == pack.name for one in scenarios)),
+            scenarios=scenarios,
+            keys=tuple(key for key in self.keys if key[:2] not in names),
+            uncollected=self.uncollected,
+            left_out=tuple(sorted({*self.left_out, *names})),
         )
 
     def with_rounds(self, numbers: Sequence[int]) -> "Plan":

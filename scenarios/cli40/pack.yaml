@@ -1,5 +1,5 @@
 name: cli40
-title: CLI-40
+title: Shell tasks, after CLI-40
 version: "2"
 temperature: 0
 fixtures: ../../fixtures/cli40

@@ -219,3 +219,13 @@ def test_help_shows_our_options_in_groups_with_the_common_ones_first(pytester):
     assert [title for title, _ in groups][:2] == ["common options", "the model's requests"]
     assert all(f"--bench-{name}=" in groups[0][1] for name in ("model", "agent", "jobs", "fail-under"))
     assert all(len(re.findall(r"(?m)^  --bench-", options)) <= 12 for _, options in groups)
+
+
+def test_several_prices_go_with_as_many_models_or_are_refused(pytester):
+    models, prices = ("--model=big", "--model=small"), ("--bench-price=3,15", "--bench-price", "0.1,0.4")
+
+    variants = read_run_config(pytester.parseconfig(*models, *prices)).settings.variants
+    refused = pytester.runpytest_inprocess(*models, "--model=third", *prices)
+
+    assert [(each.name, each.price.output) for each in variants] == [("big", 15), ("small", 0.4)]
+    refused.stderr.fnmatch_lines(["*--bench-price is given 2 times; give it once, or once for each --model*"])

@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from pytest_termbench.support.lookup import suggestion
+from pytest_termbench.support.text import printable
 from pytest_termbench.support.text_files import read_text
 from pytest_termbench.support.validation import problems
 from pytest_termbench.values.errors import InputError, InputWarning
@@ -252,7 +253,7 @@ _ASSIGNMENT = re.compile(r"\s*([\w.\"' -]+?)\s*=")
 
 
 def read_config(path: Path) -> TaskConfig:
-    """Read `task.toml`. A wrong value raises `InputError`, and an unknown key warns."""
+    """Read `task.toml`. A wrong value raises `InputError`."""
     text = read_text(path)
     try:
         data = tomllib.loads(text)
@@ -263,9 +264,15 @@ def read_config(path: Path) -> TaskConfig:
     except ValidationError as error:
         faults = [_fault(path, text, each.key, each.message) for each in problems(error, data)]
         raise InputError("\n".join(faults)) from None
-    for key, problem in _ignored_keys(config, ()):
-        warnings.warn(_fault(path, text, ".".join(key), problem), InputWarning, stacklevel=2)
     return config
+
+
+def warn_of_ignored_keys(path: Path, config: TaskConfig) -> None:
+    if ignored := list(_ignored_keys(config, ())):
+        text = read_text(path)
+        lines = [printable(_fault(path, text, ".".join(key), problem)) for key, problem in ignored]
+        # With no place in Python, which would only hide the place in the task.
+        warnings.warn_explicit("\n".join(lines), InputWarning, "termbench", 0)
 
 
 def _ignored_keys(table: Table, place: KeyPath) -> Iterator[tuple[KeyPath, str]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from pytest_termbench.formats.layouts import TASK_FILE
-from pytest_termbench.formats.terminal_bench.config import TaskConfig, read_config
+from pytest_termbench.formats.terminal_bench.config import TaskConfig, read_config, warn_of_ignored_keys
 from pytest_termbench.formats.terminal_bench.folders import fingerprint, read_folder
 from pytest_termbench.formats.terminal_bench.steps import (
     COMPOSE_FILE,
@@ -59,6 +59,7 @@ class Definition:
             problem = "is not set, and there is no environment/Dockerfile; the task needs one of them"
             raise InputError.at(folder / TASK_FILE, None, "environment.docker_image", problem)
         definition._check_services()
+        warn_of_ignored_keys(folder / TASK_FILE, config)
         return definition
 
     @property

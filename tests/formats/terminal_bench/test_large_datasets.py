@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -64,10 +65,35 @@ def test_collecting_gives_each_its_own_reason(project):
             "secret: *--bench-allow-env HOST_TOKEN",
             "tpu: not supported: TPUs*",
             "windows: not supported: Windows*",
-            "To run without these, add --bench-leave-out=root,secret,tpu,windows",
+            "bad value: cannot be loaded*",
+            "To run without these, add --bench-leave-out='bad value,lost*,root,secret,tpu,windows'",
         ]
     )
     assert project.run(*RUN, "--collect-only", "--scenario=sound").ret == 0
+    project.run(*RUN, "--collect-only", "-q", "--scenario=sound,bad*").stdout.fnmatch_lines(["1/5 tests collected*"])
+
+
+def test_only_tasks_that_load_warn_of_their_unknown_keys_and_each_warns_once(project):
+    (project.path / "dataset/tpu/instruction.md").unlink()
+    for name in ("sound", "tpu"):
+        file = project.path / "dataset" / name / "task.toml"
+        file.write_text("title = 'x'\nowner = 'y'\n" + file.read_text())
+
+    result = project.run(*RUN, "--collect-only", "-q")
+
+    assert result.parseoutcomes()["warnings"] == 1
+    result.stdout.fnmatch_lines(["*InputWarning: *sound/task.toml:1: title: unknown key*", "*task.toml:2: owner: *"])
+    result.stdout.no_fnmatch_line("*.py:*")
+
+
+def test_a_dataset_is_listed_by_its_url(project, monkeypatch, capsys):
+    monkeypatch.setenv("TERMBENCH_CACHE", str(project.path / "cache"))
+    git = ["git", "-C", "dataset", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add tasks"], ["tag", "v1"]):
+        subprocess.run([*git, *command], check=True)
+
+    assert main(["list", "--json", f"file://{project.path}/dataset@v1"]) == 0
+    assert "sound" in [row["id"] for row in json.loads(capsys.readouterr().out)]
 
 
 @pytest.mark.heavy
@@ -77,18 +103,20 @@ def test_the_others_run_and_the_gate_is_green_only_once_the_rest_are_left_out(pr
 
     result = project.run(*gated, workspace="docker")
 
-    assert (result.ret != 0, project.summary()["gate"]["decision"]) == (True, "undecided")
+    assert (result.ret, project.summary()["gate"]["decision"]) == (3, "undecided")
     assert {r["scenario"]: r["score"] for r in project.records() if r["score"]} == {"sound": 100}
     board = " ".join(result.stdout.str().rpartition("= termbench =")[2].split())
     assert "unsupported (tpu): not supported: TPUs" in board
     assert "unsupported (windows): not supported: Windows" in board
     assert "To run the 1 missing or errored" in board
-    (option,) = shlex.split(re.search(r"start again with (.*)", result.stdout.str())[1])
+    _, *hinted = shlex.split(re.search(r"could not be run: (.*)", result.stdout.str())[1])
 
-    result = project.run(*gated, option, "--bench-leave-out=secret", workspace="docker")
+    result = project.run(*hinted, "--bench-leave-out=secret", *workers)
 
+    result.assert_outcomes()
+    assert [each["scenario"] for each in project.records()] == ["sound"]
     assert result.ret == 0
     result.stdout.fnmatch_lines(["  1 passed, 5 scenarios left out"])
     assert project.summary()["results"][0]["left_out"] == ["bad value", "lost[1]", "secret", "tpu", "windows"]
     refused = project.run("--bench-resume=reports/latest", "--bench-leave-out=sound", workspace="docker")
-    refused.stderr.fnmatch_lines(["*cannot resume with another --bench-leave-out*"])
+    refused.stderr.fnmatch_lines(["*--bench-leave-out, as the run has a score for sound*"])
