@@ -81,8 +81,7 @@ class Journal:
     def add(self, record: Record, transcript: Transcript) -> Record:
         """Store a result, and return its record as stored. It replaces an earlier one with the same key."""
         trace = f"traces/{file_stem(record.key)}.json"
-        record = validated(Record, self._secrets.hide_in(record.model_dump()))
-        record = record.model_copy(update={"trace": self._secrets.hide(trace)})
+        record = validated(Record, self._secrets.hide_in({**record.model_dump(), "trace": trace}))
         transcript = validated(Transcript, self._secrets.hide_in(transcript.model_dump()))
         version = self._manifest.versions.get("pytest-termbench", "unknown")
         trajectory = to_atif(record, transcript, run_id=self._manifest.id, version=version)
