@@ -40,7 +40,8 @@ def add_arguments(add: Callable[..., object]) -> None:
 
 def run(arguments: Namespace) -> int:
     """check the engine, the sandbox, the image, a back end and an endpoint"""
-    from pytest_termbench.workspace.daytona.backend import KEY_VARIABLES, is_set
+    from pytest_termbench.support.secrets import DAYTONA_VARIABLES
+    from pytest_termbench.workspace.daytona.backend import is_set
     from pytest_termbench.workspace.doctor import Diagnosis
     from pytest_termbench.workspace.proof import prove
 
@@ -57,7 +58,7 @@ def run(arguments: Namespace) -> int:
         print_lines(wrapped(f"{finding.subject}: {first}", tone, first=f"{label:<6}"))
         print_lines(Line(printable(f"      {line}")) for line in rest)
         status |= finding.essential and not finding.ok
-    if not arguments.workspace and any(map(is_set, KEY_VARIABLES)):
+    if not arguments.workspace and any(map(is_set, DAYTONA_VARIABLES)):
         say("Daytona was not contacted; add --workspace daytona to try your account.")
     if not arguments.model:
         say("No endpoint was checked; add --model NAME for that.")

@@ -5,7 +5,9 @@ Under xdist that object is in the controller, and `plugin/xdist.py` carries each
 
 from __future__ import annotations
 
+import math
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,6 +30,9 @@ from pytest_termbench.values.trial import Key
 
 if TYPE_CHECKING:
     from pytest_termbench.running.results import Results
+
+_SECONDS_BEFORE_REPEATING = 60.0
+"""Hundreds of attempts may have the same to say."""
 
 
 class RunPlan(Value):
@@ -132,6 +137,7 @@ class LocalCoordinator(RunCoordinator):
         """The number of attempts in rounds that the gate did not ask for."""
         self._run_config, self._here, self._show = run_config, here, show
         self._secrets = run_config.secrets()
+        self._said: dict[str, float] = {}
         self._admitted: set[Key] = set()
         self.changed = threading.Condition()
         """Held while the run's state changes, and notified when a round is decided."""
@@ -185,7 +191,11 @@ class LocalCoordinator(RunCoordinator):
         self.caps.spend(usage)
 
     def say(self, line: str) -> None:
-        self._show(self._cleaned(line))
+        with self.changed:
+            if is_new := time.monotonic() - self._said.get(line, -math.inf) >= _SECONDS_BEFORE_REPEATING:
+                self._said[line] = time.monotonic()
+        if is_new:
+            self._show(self._cleaned(line))
 
     def log(self, key: Key, text: str) -> None:
         self._write(lambda results: results.journal.log(key, self._cleaned(text)))

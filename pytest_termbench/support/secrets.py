@@ -13,6 +13,7 @@ from pytest_termbench.values.settings import Settings
 HIDDEN = "[redacted]"
 UPLOAD_TOKEN = "TERMBENCH_UPLOAD_TOKEN"
 KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+DAYTONA_VARIABLES = ("DAYTONA_API_KEY", "DAYTONA_JWT_TOKEN")
 URL_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
 
 _SECRET_VARIABLE = re.compile("key|token|secret|pass|credential|auth", re.IGNORECASE)
@@ -51,7 +52,7 @@ class Secrets:
         """Gather every secret that a run with these settings may meet."""
         variants = settings.variants
         passed = [*settings.allow_env, *(name for variant in variants for name in variant.agent_env)]
-        names = [*KEY_VARIABLES, UPLOAD_TOKEN, *filter(_SECRET_VARIABLE.search, passed)]
+        names = [*KEY_VARIABLES, *DAYTONA_VARIABLES, UPLOAD_TOKEN, *filter(_SECRET_VARIABLE.search, passed)]
         names += [name for variant in variants for name in (variant.key_env, *variant.header.values()) if name]
         endpoints = [*map(os.environ.get, URL_VARIABLES), *(variant.base_url for variant in variants)]
         return cls(

@@ -52,3 +52,13 @@ def test_they_share_one_agent_one_back_end_and_one_folder(tmp_path, backend):
     assert len(set(map(id, agents))) == 1
     assert [(each.id, each.score) for each in summary.results[0].scenarios] == [("a", 100), ("b", 100), ("c", 0)]
     assert len(load_run(tmp_path / "reports/latest").records) == 12
+
+
+def test_a_line_that_many_attempts_have_to_say_is_shown_once(tmp_path):
+    shown = []
+    coordinator = LocalCoordinator(make_config({}, {}, {}, tmp_path), tmp_path, shown.append)
+
+    with ThreadPoolExecutor(AT_ONCE) as threads:
+        list(threads.map(coordinator.say, ["throttled"] * 50 + ["building"]))
+
+    assert sorted(shown) == ["building", "throttled"]

@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 from typing import TYPE_CHECKING
 
+from pytest_termbench.support.secrets import DAYTONA_VARIABLES
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.cache import Memo, Say
@@ -16,7 +17,6 @@ from pytest_termbench.workspace.spec import WorkspaceSpec
 if TYPE_CHECKING:
     from pytest_termbench.workspace.daytona.sandboxes import Sandboxes
 
-KEY_VARIABLES = ("DAYTONA_API_KEY", "DAYTONA_JWT_TOKEN")
 URL_VARIABLE = "DAYTONA_V2_API_URL"
 _INSTALL = "pip install 'pytest-termbench[daytona]'"
 _OLDEST_SDK = (2, 17)
@@ -94,6 +94,6 @@ def _variables_problem() -> str | None:
             "DAYTONA_API_URL is set, but version 2 of Daytona's SDK ignores it and would send your key to Daytona's "
             f"cloud. Set {URL_VARIABLE} to the address that you mean, or unset DAYTONA_API_URL to use the cloud"
         )
-    if not any(map(is_set, KEY_VARIABLES)):
+    if not any(map(is_set, DAYTONA_VARIABLES)):
         return "the daytona back end needs a key: set DAYTONA_API_KEY"
     return None

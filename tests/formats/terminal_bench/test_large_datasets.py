@@ -81,7 +81,7 @@ def test_only_tasks_that_load_warn_of_their_unknown_keys_and_each_warns_once(pro
 
     result = project.run(*RUN, "--collect-only", "-q")
 
-    assert result.parseoutcomes()["warnings"] == 1
+    assert result.stdout.str().count("InputWarning") == 1
     result.stdout.fnmatch_lines(["*InputWarning: *sound/task.toml:1: title: unknown key*", "*task.toml:2: owner: *"])
     result.stdout.no_fnmatch_line("*.py:*")
 
