@@ -13,7 +13,7 @@ setup: |
   from seeded import TOPICS, expect, lines, rng, shuffled, write
 
   # The three busiest addresses are each the beginning of another one, and the fourth is IPv6.
-  short = [f"203.0.113.{host}" for host in rng.sample(range(2, 25), 3)]
+  short = [f"203.0.113.{host}" for host in rng.sample(range(3, 25), 3)]  # 2 would begin 20 to 24.
   others = [f"{address}{rng.randrange(10)}" for address in short]
   others += [f"198.51.100.{host}" for host in rng.sample(range(1, 255), 43)]
   counts = rng.sample(range(100, 220), 6) + rng.sample(range(1, 70), 44)
