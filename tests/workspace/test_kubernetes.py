@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,7 +13,8 @@ from pytest_termbench.values.settings import Settings
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.docker.compose.model import read_model
 from pytest_termbench.workspace.docker.compose.program import find_compose
-from pytest_termbench.workspace.kubernetes import status
+from pytest_termbench.workspace.kubernetes import room, status
+from pytest_termbench.workspace.kubernetes.closing import Closing
 from pytest_termbench.workspace.kubernetes.compose.health import HealthCheck
 from pytest_termbench.workspace.kubernetes.compose.vetting import vet
 from pytest_termbench.workspace.kubernetes.images import NodeImage, NodeImages
@@ -179,6 +181,43 @@ def test_version_2_of_control_groups_says_whose_memory_ran_out(tmp_path, events,
 def test_a_policy_selects_pods_as_kubernetes_does(operator, values, selected):
     policy = {"podSelector": {"matchExpressions": [{"key": "k", "operator": operator, "values": values}]}}
     assert [selects(policy, labels) for labels in ({"k": "a"}, {"k": "b"}, {})] == selected
+
+
+def test_a_further_pod_goes_first_and_one_attempt_gives_way_if_all_wait_for_theirs(monkeypatch):
+    monkeypatch.setattr(room, "DEADLOCK_SECONDS", 0)
+    cluster = room.Room(60, Closing(), print)
+
+    def hold():
+        with cluster.claim(for_attempt=True) as claim:
+            assert cluster.may_ask(claim)
+        return claim
+
+    def may_begin():
+        def ask():
+            with cluster.claim(for_attempt=True) as claim:
+                allowed = cluster.may_ask(claim)
+            cluster.release(claim)
+            return allowed
+
+        with ThreadPoolExecutor(1) as new:
+            return new.submit(ask).result()
+
+    def wait_for_another():
+        with cluster.claim(for_attempt=True) as claim:
+            cluster.wait(claim, "full")
+
+    with ThreadPoolExecutor(1) as other:
+        mine, theirs = hold(), other.submit(hold).result()
+        assert may_begin()
+        with cluster.claim(for_attempt=True) as further:
+            cluster.wait(further, "full")
+            assert (may_begin(), cluster.may_ask(further)) == (False, True)
+            assert "gives way" in str(other.submit(wait_for_another).exception())
+    for claim in (theirs, further):
+        cluster.release(claim)
+    assert not may_begin()
+    cluster.release(mine)
+    assert may_begin()
 
 
 def test_a_health_check_takes_what_it_lacks_from_the_image():

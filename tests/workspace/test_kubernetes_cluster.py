@@ -251,9 +251,9 @@ def test_a_full_node_means_waiting_and_a_pod_that_fits_none_does_not(namespace, 
     monkeypatch.setattr(pods, "MISFIT_SECONDS", 2)
     most = Limits(cpus=0.55 * int(kubectl("get", "node/node", "--output=jsonpath={.status.allocatable.cpu}")))
     with namespace.backend(pod_wait=20) as backend, ThreadPoolExecutor() as pool:
-        with pytest.raises(AttemptError, match=r"no node can ever hold its pod.* Insufficient nvidia.com/gpu"):
+        with pytest.raises(AttemptError, match=r"no node could hold its pod.* Insufficient nvidia.com/gpu"):
             start_on(backend, gpus=1)
-        with pytest.raises(AttemptError, match=r"no node can ever hold its pod.* Insufficient cpu"):
+        with pytest.raises(AttemptError, match=r"no node could hold its pod.* Insufficient cpu"):
             start_on(backend, limits=Limits(cpus=1000))
         first = start_on(backend, limits=most)
         with pytest.raises(AttemptError, match=r"no room for 20 s .*Insufficient cpu"):
@@ -382,7 +382,7 @@ def test_resuming_mends_an_eviction(project, namespace):
         result.assert_outcomes(errors=1)
         result.stdout.fnmatch_lines(["*was evicted*"])
         assert [record["score"] for record in project.records()] == [None]
-        project.run("demo", *model(server), "--bench-resume", workspace="kubernetes").assert_outcomes(passed=1)
+        project.run("--bench-resume=reports/latest", workspace="kubernetes").assert_outcomes(passed=1)
     assert project.records()[-1]["score"] == 100
 
 

@@ -43,7 +43,7 @@ class Privileges:
 
 def pod_command(function: str, *arguments: str) -> list[str]:
     """Return the command that runs a function of supervisor/pod.py."""
-    start = runtime.COMMAND[-1].replace("supervisor.main import main", "supervisor.pod import run as main")
+    start = runtime.COMMAND[-1].removesuffix("main()") + "from supervisor.pod import run; run()"
     return [*runtime.COMMAND[:-1], start, function, *arguments]
 
 

@@ -14,16 +14,17 @@ from kubernetes.utils import parse_quantity
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace.cache import Memo, Say
+from pytest_termbench.workspace.cache import Say
 from pytest_termbench.workspace.kubernetes import status
 from pytest_termbench.workspace.kubernetes.admission import is_over_quota
 from pytest_termbench.workspace.kubernetes.api import Api, ApiError, Json
 from pytest_termbench.workspace.kubernetes.closing import Closing, in_thread
 from pytest_termbench.workspace.kubernetes.images import NOTICING_SECONDS, NodeImages
 from pytest_termbench.workspace.kubernetes.lease import Lease
-from pytest_termbench.workspace.kubernetes.manifest import PREPARE, PodManifest
+from pytest_termbench.workspace.kubernetes.manifest import LABEL, PREPARE, PodManifest
 from pytest_termbench.workspace.kubernetes.pod import Pod
-from pytest_termbench.workspace.kubernetes.settings import LOADER_VARIABLE, WAIT_VARIABLE, ClusterSettings
+from pytest_termbench.workspace.kubernetes.room import Claim, Room, not_started, pause
+from pytest_termbench.workspace.kubernetes.settings import LOADER_VARIABLE, ClusterSettings
 
 MISFIT_SECONDS = 90.0
 """For a pod that no node could hold even if it were empty. An autoscaler speaks up within this time."""
@@ -41,16 +42,7 @@ _NO_NODE_COULD = re.compile(r"0/(\d+) nodes are available: \1 Preemption is not 
 
 
 class _TurnedAwayError(Exception):
-    """A node had less room than the scheduler thought."""
-
-
-def _pause(began: float) -> float:
-    """Return the time until the next look, which grows so that a crowd that waits does not load the API server."""
-    return min(max((time.monotonic() - began) / 12, 0.2), 5.0)
-
-
-def _failed(cause: str) -> AttemptError:
-    return AttemptError(Stop.WORKSPACE_FAILED, f"the workspace did not start: {cause}")
+    """There is no room now, and a new pod may be asked for later."""
 
 
 def _exceeds_the_whole_quota(message: str) -> bool:
@@ -63,38 +55,30 @@ def _exceeds_the_whole_quota(message: str) -> bool:
 
 class Pods:
     def __init__(self, api: Api, settings: ClusterSettings, images: NodeImages, closing: Closing, say: Say) -> None:
-        self._api, self._images, self._closing, self._say = api, images, closing, say
+        self._api, self._images, self._closing = api, images, closing
         self._patience = settings.wait
         self.lease = Lease(api, closing, dict(settings.template.metadata.get("labels", {})))
         self._lock = threading.Lock()
-        self._open: set[Pod] = set()
+        self._open: dict[Pod, Claim | None] = {}
+        """With the claim of each that has started."""
         self._removals: set[Future[None]] = set()
-        self._moved = 0.0
-        """When a pod of ours last got a node or left one."""
         self._hopeless: set[str] = set()
         """The troubles that one pod has waited out, so that no other need."""
-        self._once: Memo[None] = Memo()
+        self._room = Room(settings.wait, closing, say)
 
     def start(self, manifest: PodManifest, fill: Callable[[Pod], object] | None = None) -> Pod:
         """Return a pod whose containers all run. `fill` is called while its init container does."""
-        began = time.monotonic()
-        with self._api.doing("start the pod"):
+        for_attempt = manifest.labels[LABEL] == "workspace"
+        with self._api.doing("start the pod"), self._room.claim(for_attempt=for_attempt) as claim:
             while True:
-                pod = self._create(manifest, began)
                 try:
-                    self._await_node(pod, began)
-                    if fill:
-                        self._await_containers(pod, manifest, [PREPARE])
-                        fill(pod)
-                    self._await_containers(pod, manifest, [each["name"] for each in manifest.spec["containers"]])
+                    pod = self._try(manifest, claim, fill)
+                    break
                 except _TurnedAwayError as error:
-                    pod.close()
-                    self._wait_for_room(str(error), began)
-                except BaseException:
-                    pod.close()
-                    raise
-                else:
-                    return pod
+                    self._room.wait(claim, str(error))
+        with self._lock:
+            self._open[pod] = claim
+        return pod
 
     def close(self) -> None:
         with self._lock:
@@ -105,45 +89,52 @@ class Pods:
             removals = list(self._removals)
         wait([*removals, in_thread(self.lease.end)], _REMOVAL_SECONDS)
 
-    def _create(self, manifest: PodManifest, began: float) -> Pod:
-        while True:
-            try:
-                body = manifest.body(self.lease.owner())
-                made = self._api.insist(self._closing.sleep, "POST", self._api.path("pods"), body)
-                break
-            except ApiError as error:
-                if not is_over_quota(error):
-                    raise
-                cause = str(error).partition("forbidden: ")[2] or str(error)
+    def _try(self, manifest: PodManifest, claim: Claim, fill: Callable[[Pod], object] | None) -> Pod:
+        self._take_turn(claim)
+        with contextlib.ExitStack() as on_failure:
+            pod = on_failure.enter_context(contextlib.closing(self._create(manifest)))
+            self._await_node(pod, claim)
+            claim.refused = False
+            if fill:
+                self._await_containers(pod, manifest, [PREPARE])
+                fill(pod)
+            self._await_containers(pod, manifest, [each["name"] for each in manifest.spec["containers"]])
+            on_failure.pop_all()
+        return pod
+
+    def _take_turn(self, claim: Claim) -> None:
+        if not self._room.may_ask(claim):
+            raise _TurnedAwayError("attempts that are under way need it for a further pod")
+
+    def _create(self, manifest: PodManifest) -> Pod:
+        try:
+            body = manifest.body(self.lease.owner())
+            made = self._api.insist(self._closing.sleep, "POST", self._api.path("pods"), body)
+        except ApiError as error:
+            if not is_over_quota(error):
+                raise
+            cause = str(error).partition("forbidden: ")[2] or str(error)
             if _exceeds_the_whole_quota(cause):
-                raise _failed(f"its pod can never fit in the namespace {self._api.namespace}: {cause}")
-            self._wait_for_room(cause, began)
+                raise not_started(f"its pod can never fit in the namespace {self._api.namespace}: {cause}") from None
+            raise _TurnedAwayError(cause) from None
         pod = Pod(self._api, self._closing, body["metadata"]["name"], self._remove_later)
         pod.seen = made
         with self._lock:
-            self._open.add(pod)
+            self._open[pod] = None
         return pod
-
-    def _wait_for_room(self, cause: str, began: float) -> None:
-        self._once.get(
-            "waiting", lambda: self._say(f"waiting for room in the cluster, off the agents' clocks ({cause})")
-        )
-        if time.monotonic() - max(began, self._moved) > self._patience:
-            raise _failed(f"there was no room for {self._patience:g} s ({cause}). {WAIT_VARIABLE} sets that time")
-        self._closing.sleep(_pause(began))
 
     def _look(self, pod: Pod) -> Json:
         self._closing.check()
         if not (now := pod.look(self._closing.sleep)):
-            raise _failed(f"its pod {pod.name} was deleted")
+            raise not_started(f"its pod {pod.name} was deleted")
         if now["status"].get("reason", "").startswith("OutOf"):
             raise _TurnedAwayError(status.words(now["status"]))
         if cause := status.disruption(now):
-            raise _failed(cause)
+            raise not_started(cause)
         return now
 
-    def _await_node(self, pod: Pod, began: float) -> None:
-        misfit_since = None
+    def _await_node(self, pod: Pod, claim: Claim) -> None:
+        began, misfit_since = time.monotonic(), None
         while not (now := self._look(pod))["spec"].get("nodeName"):
             cause = status.condition(now, "PodScheduled").get("message", "")
             reasons = cause.partition(" preemption:")[0].removesuffix(" no new claims to deallocate,").rstrip(". ")
@@ -153,12 +144,15 @@ class Pods:
                 if shape in self._hopeless or time.monotonic() - misfit_since > min(MISFIT_SECONDS, self._patience):
                     if not any(each.get("reason") in _NODE_IS_COMING for each in pod.events()):
                         self._hopeless.add(shape)
-                        raise _failed(f"no node can ever hold its pod, and none is being added: {reasons}")
+                        raise not_started(
+                            f"no node could hold its pod even when empty, and none is being added: {reasons}"
+                        )
                     misfit_since = None
             if cause or time.monotonic() - began > min(MISFIT_SECONDS, self._patience):
-                self._wait_for_room(reasons or "no scheduler has looked at the pod", began)
+                self._take_turn(claim)
+                self._room.wait(claim, reasons or "no scheduler has looked at the pod")
             else:
-                self._closing.sleep(_pause(began))
+                self._closing.sleep(pause(began))
 
     def _await_containers(self, pod: Pod, manifest: PodManifest, names: list[str]) -> None:
         began = calm = time.monotonic()
@@ -166,7 +160,7 @@ class Pods:
         while self._look(pod) and not all(status.state(pod.seen, name, "running") for name in names):
             for name in manifest.images:
                 if (end := status.state(pod.seen, name, "terminated")) and (end["exitCode"] or name in names):
-                    raise _failed(f"its container {name} ended with status {end['exitCode']} ({status.words(end)})")
+                    raise not_started(f"its container {name} ended with status {end['exitCode']} ({status.words(end)})")
                 waiting = status.state(pod.seen, name, "waiting") or {}
                 if waiting.get("reason", _NO_TROUBLE[0]) not in _NO_TROUBLE:
                     if waiting["reason"] == _NOT_LOADED and name not in troubles:
@@ -178,9 +172,8 @@ class Pods:
             if time.monotonic() - calm > _STUCK_SECONDS:
                 self._give_up_unless_pulling(pod, began)
                 calm = time.monotonic()
-            self._closing.sleep(_pause(began))
+            self._closing.sleep(pause(began))
         self._hopeless -= {image.name for name, image in manifest.images.items() if name in names}
-        self._moved = time.monotonic()
 
     def _bear(self, pod: Pod, image: str, reason: str, seconds: float, cause: str) -> None:
         """Raise once the kubelet has had time to try a container again."""
@@ -194,7 +187,7 @@ class Pods:
                 self._hopeless.add(image)
                 raise AttemptError(Stop.IMAGE_FAILED, f"the node {node} cannot pull {image}: {cause}")
         elif seconds > RETRY_SECONDS:
-            raise _failed(f"the node {node} cannot make its container: {cause}")
+            raise not_started(f"the node {node} cannot make its container: {cause}")
 
     def _supply(self, pod: Pod, manifest: PodManifest, container: str) -> None:
         found = [manifest.images.get(name) for name, each in status.containers(pod.seen).items() if each.get("imageID")]
@@ -207,12 +200,15 @@ class Pods:
         if not (events and events[-1].get("reason") == "Pulling") or waited > self._patience:
             last = [each for each in events if each.get("type") == "Warning"] or events
             cause = status.words(last[-1]) if last else "the node has said nothing"
-            raise _failed(f"its pod was not running after {waited:.0f} s on {pod.seen['spec']['nodeName']}: {cause}")
+            raise not_started(
+                f"its pod was not running after {waited:.0f} s on {pod.seen['spec']['nodeName']}: {cause}"
+            )
 
     def _remove_later(self, pod: Pod) -> None:
         # The interpreter may be leaving; the lease then takes the pod.
         with self._lock, contextlib.suppress(RuntimeError):
-            self._open.discard(pod)
+            if claim := self._open.pop(pod, None):
+                self._room.release(claim)
             self._removals = {each for each in self._removals if not each.done()}
             self._removals.add(in_thread(lambda: self._remove(pod)))
 
@@ -220,7 +216,5 @@ class Pods:
         began = time.monotonic()
         with contextlib.suppress(ApiError):
             self._api.insist(time.sleep, "DELETE", pod.path)
-            if status.condition(pod.seen, "ContainersReady").get("status") == "True":
-                self._moved = time.monotonic()
             while self._api.call("GET", pod.path) and time.monotonic() - began < _REMOVAL_SECONDS:
                 time.sleep(0.5)

@@ -188,11 +188,9 @@ class _Project:
             if self._checks[name]:
                 last = "".join(words for _, words in self._failed_checks[name][-1:])
                 yield self._with_log(name, f"is not healthy yet{last}")
-            elif sidecar := self._sidecars.get(name):
-                if sidecar.failing_with:
-                    yield sidecar.with_log(f"keeps ending with status {sidecar.failing_with}")
-                elif time.monotonic() - self._started[name] < _HEAD_START:
-                    yield f"the service {name} has only just started"
+            elif (sidecar := self._sidecars.get(name)) and time.monotonic() - sidecar.since < _HEAD_START:
+                failed = sidecar.last_status
+                yield sidecar.with_log(f"keeps ending with status {failed}" if failed else "has only just started")
 
     def _with_log(self, name: str, problem: str) -> str:
         return self._sidecars[name].with_log(problem) if name in self._sidecars else f"the service {name} {problem}"

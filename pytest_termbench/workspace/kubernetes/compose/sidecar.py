@@ -3,6 +3,7 @@
 import posixpath
 import shlex
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -32,8 +33,9 @@ class Sidecar:
         # An input that never ends is how many a container is kept alive.
         stdin = "exec <> <(:); " if settings.get("stdin_open") or settings.get("tty") else ""
         self._command = f"{stdin}exec {shlex.join(words)}"
-        self.failing_with: int | None = None
-        """The status with which it has ended, while it waits to be started again."""
+        self.since = time.monotonic()
+        """When its command was last started, or is next to be."""
+        self.last_status = 0
         self._end: Future[int] = in_thread(self._serve)
 
     @property
@@ -85,10 +87,10 @@ class Sidecar:
                 code = self.workspace.run(self._command, timeout=_FOR_EVER, on_output=self._note).exit_code or 0
                 self.workspace.stop_agent(keep_services=False)  # A container ends with its first process.
                 self._restarts -= 1
-                self.failing_with = code
+                self.last_status, self.since = code, time.monotonic() + pause
                 if not code or self._restarts < 0 or self._closed.wait(pause):
                     return code
-                self.failing_with, pause = None, min(2 * pause, 60)
+                pause = min(2 * pause, 60)
         except WorkspaceDestroyedError as error:
             self._note("stderr", f"[{error}]\n".encode())
             return KILLED
