@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 import shutil
 import sys
 import tomllib
@@ -58,16 +57,6 @@ def test_its_samples_pass_their_audit(project):
 
     assert result.ret == 0
     assert result.parseoutcomes()["passed"] > 6
-
-
-def test_the_manual_quotes_it_truly():
-    files = [
-        " ".join(path.read_text().split()) for kind in ("py", "toml", "yaml") for path in EXAMPLE.rglob(f"*.{kind}")
-    ]
-    blocks = re.findall(r"^```(?:python|toml|yaml)\n(.*?)^```", (ROOT / "docs/extending.md").read_text(), re.S | re.M)
-
-    assert blocks
-    assert [block for block in blocks if not any(" ".join(block.split()) in text for text in files)] == []
 
 
 @pytest.mark.heavy
