@@ -37,3 +37,12 @@ def test_a_runs_secrets_are_its_keys_and_not_its_other_settings(monkeypatch):
     assert (
         secrets.hide("gateway-0123456789 body-0123456789 bench-0123456789") == "[redacted] [redacted] bench-0123456789"
     )
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("GEMINI_API_KEY", "{}"), ("GOOGLE_API_KEY", "{}"), ("GOOGLE_GEMINI_BASE_URL", "http://me:{}@127.0.0.1:9")],
+)
+def test_googles_variables_hold_secrets_as_the_other_providers_do(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value.format("dummy-0123456789"))
+    assert Secrets.of(Settings()).hide("<dummy-0123456789>") == "<[redacted]>"

@@ -8,7 +8,14 @@ from functools import cached_property
 from typing import Literal
 from urllib.parse import urlsplit, urlunsplit
 
-from pytest_termbench.support.secrets import Secrets
+from pytest_termbench.support.secrets import (
+    ANTHROPIC_KEYS,
+    BEARER_VARIABLE,
+    GEMINI_KEYS,
+    GEMINI_URL_VARIABLE,
+    OAUTH_VARIABLE,
+    Secrets,
+)
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.settings import Variant
 
@@ -19,11 +26,6 @@ OPENAI_URL = "https://api.openai.com/v1"
 ANTHROPIC_URL = "https://api.anthropic.com/v1"
 GEMINI_URL = "https://generativelanguage.googleapis.com/v1beta/openai"
 """Gemini's own routes are found from this too."""
-OAUTH_VARIABLE = "CLAUDE_CODE_OAUTH_TOKEN"
-BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
-_ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", BEARER_VARIABLE, OAUTH_VARIABLE)
-_GEMINI_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
-_GEMINI_URL_VARIABLE = "GOOGLE_GEMINI_BASE_URL"
 _OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 _OAUTH_BETA = "oauth-2025-04-20"
 
@@ -86,12 +88,12 @@ def model_endpoint(variant: Variant) -> Endpoint:
         raise InputError(f"variant {variant.name!r} names no model: give --model NAME, or try --agent reference")
     if variant.api == "gemini":
         return _gemini_endpoint(variant, name, environ)
-    has_anthropic = any(map(environ.get, (*_ANTHROPIC_KEYS, "ANTHROPIC_BASE_URL")))
+    has_anthropic = any(map(environ.get, (*ANTHROPIC_KEYS, "ANTHROPIC_BASE_URL")))
     openai_url = variant.base_url or environ.get("OPENAI_BASE_URL", "").strip()
     if variant.base_url and urlsplit(normalise_url(variant.base_url)).hostname == urlsplit(ANTHROPIC_URL).hostname:
         anthropic = True
     elif variant.api == "messages":
-        anthropic = any(map(environ.get, _ANTHROPIC_KEYS)) if variant.base_url else has_anthropic or not openai_url
+        anthropic = any(map(environ.get, ANTHROPIC_KEYS)) if variant.base_url else has_anthropic or not openai_url
     else:
         anthropic = variant.api == "auto" and has_anthropic and not openai_url and _guess_family(name) == "anthropic"
     if not anthropic:
@@ -114,7 +116,7 @@ def _guess_family(model: str) -> Family:
         return "openai"
     if model.startswith(("anthropic/", "claude")):
         return "anthropic"
-    only_anthropic = any(map(os.environ.get, _ANTHROPIC_KEYS)) and not os.environ.get("OPENAI_API_KEY")
+    only_anthropic = any(map(os.environ.get, ANTHROPIC_KEYS)) and not os.environ.get("OPENAI_API_KEY")
     return "anthropic" if only_anthropic else "openai"
 
 
@@ -122,14 +124,14 @@ def _is_meant_for_gemini(variant: Variant, environ: Mapping[str, str]) -> bool:
     """Say whether the model is Google's, a variable of Google's is set, and no other server is named."""
     named = (variant.model or "").removeprefix("google/").startswith("gemini")
     elsewhere = variant.base_url or environ.get("OPENAI_BASE_URL", "").strip()
-    return named and not elsewhere and any(map(environ.get, (*_GEMINI_KEYS, _GEMINI_URL_VARIABLE)))
+    return named and not elsewhere and any(map(environ.get, (*GEMINI_KEYS, GEMINI_URL_VARIABLE)))
 
 
 def _gemini_endpoint(variant: Variant, model: str, environ: Mapping[str, str]) -> Endpoint:
     """Use Google's variables. With no key of Google's, a server that `--base-url` names gets the usual one."""
-    names = (*_GEMINI_KEYS, *(["OPENAI_API_KEY"] if variant.base_url else []))
+    names = (*GEMINI_KEYS, *(["OPENAI_API_KEY"] if variant.base_url else []))
     key_env = variant.key_env or next(filter(environ.get, names), names[0])
-    typed = variant.base_url or environ.get(_GEMINI_URL_VARIABLE, "").strip()
+    typed = variant.base_url or environ.get(GEMINI_URL_VARIABLE, "").strip()
     key = _read_key(variant, key_env, environ, required=bool(variant.key_env))
     if not typed and key is None:
         raise InputError(
@@ -158,7 +160,7 @@ def _openai_endpoint(variant: Variant, model: str, environ: Mapping[str, str]) -
 
 
 def _anthropic_endpoint(variant: Variant, model: str, environ: Mapping[str, str]) -> Endpoint:
-    key_env = variant.key_env or next(filter(environ.get, _ANTHROPIC_KEYS), _ANTHROPIC_KEYS[0])
+    key_env = variant.key_env or next(filter(environ.get, ANTHROPIC_KEYS), ANTHROPIC_KEYS[0])
     typed = variant.base_url or environ.get("ANTHROPIC_BASE_URL", "").strip()
     key = _read_key(variant, key_env, environ, required=bool(variant.key_env))
     if not typed and key is None:

@@ -3,7 +3,8 @@
 import os
 import re
 
-from pytest_termbench.providers.endpoint import BEARER_VARIABLE, OAUTH_VARIABLE, Endpoint
+from pytest_termbench.providers.endpoint import Endpoint
+from pytest_termbench.support.secrets import BEARER_VARIABLE, OAUTH_VARIABLE
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.settings import Variant
 
