@@ -176,7 +176,10 @@ class ModelClient:
     def send(self, sending: Sending, policy: RetryPolicy) -> ModelReply | Fault:
         """Send a question through passing faults, giving way where the server refuses what the user did not ask for."""
         log, before = sending.log, sending.log.conceded
+        known, was_repeated = self._conceded, _REPEATED in log.adjustments
         outcome = self._retry(sending, policy)
+        if isinstance(outcome, ModelReply) and self._conceded != known and not was_repeated:
+            log.adjustments.discard(_REPEATED)  # Another attempt found the concession between two tries of this one.
         if isinstance(outcome, ModelReply) or log.last is None:
             return outcome
         refused = log.last

@@ -31,6 +31,19 @@ def test_a_refused_max_tokens_is_renamed_once_and_reported_in_every_attempt():
     assert first.adjustments == second.adjustments != ()
 
 
+def test_an_attempt_that_is_refused_while_another_learns_the_remedy_reports_the_same():
+    others = []
+
+    def script(request):
+        if len(server.requests) == 1:
+            others.append(agent.work(assign(), StandInWorkspace()))
+        return NO_MAX_TOKENS if "max_tokens" in request.body else DONE
+
+    with ScriptedServer(script) as server, make_agent(server.base_url, max_tokens=50) as agent:
+        overtaken = agent.work(assign(), StandInWorkspace())
+    assert overtaken.adjustments == others[0].adjustments != ()
+
+
 def test_a_refused_temperature_is_dropped_visibly_if_the_packs_and_an_error_if_the_users():
     def script(request):
         return NO_TEMPERATURE if "temperature" in request.body else DONE

@@ -291,7 +291,8 @@ class ProgramAgent(Agent):
         outcome = ProgramOutcome(
             variant, setup, result, ending, output, trace, client, clock, relay, self.needs_model, rules.max_steps
         )
-        attempt = outcome.to_attempt((*launch.by_products, *self.options.by_products))
+        error = error or outcome.find_error()
+        attempt = outcome.to_attempt((*launch.by_products, *self.options.by_products), is_error=error is not None)
         if assignment.mcp_servers:  # The model can read the program's settings, which hold the headers.
             attempt = Attempt.model_validate(headers.hide_in(attempt.model_dump()))
         unseen, could_see = servers_not_seen(tools, relay.trace if relay else None, events)
@@ -300,7 +301,7 @@ class ProgramAgent(Agent):
         attempt = attempt.model_copy(update={"adjustments": (*attempt.adjustments, *tools.adjustments, *unchecked)})
         if client and not relay:
             coordinator.spend(attempt.usage)
-        if error := error or outcome.error() or _started_without(left_out, variant.agent, output):
+        if error := error or _started_without(left_out, variant.agent, output):
             # A new error, as a coordinator may raise the same one for every attempt.
             raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=attempt) from error
         return attempt

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from pydantic import JsonValue
 
@@ -48,9 +47,9 @@ class ProgramOutcome:
     needs_model: bool
     max_steps: int | None
 
-    def to_attempt(self, by_products: tuple[str, ...]) -> Attempt:
-        """Return what the program did. This may send requests, to find out why it stopped."""
-        trace, events, tails, stop = self._trace, self.events, self.output.tails, self._stop
+    def to_attempt(self, by_products: tuple[str, ...], *, is_error: bool) -> Attempt:
+        """Return what the program did."""
+        trace, events, tails, stop = self._trace, self.events, self.output.tails, self._stop(is_error=is_error)
         steps = trace.steps if trace else events.steps if events else []
         answer = self._answer(steps)
         verdict = read_program_verdict(answer, self.setup.prompt, may_ask=self.setup.assignment.may_ask)
@@ -70,12 +69,8 @@ class ProgramOutcome:
             logs={name: text for name, text in logs.items() if text.strip()},
         )
 
-    def error(self) -> AttemptError | None:
+    def find_error(self) -> AttemptError | None:
         """Say why the attempt cannot be graded, if so. This may send requests."""
-        return self._error
-
-    @cached_property
-    def _error(self) -> AttemptError | None:
         relay, stop = self._used_relay(), self.ending.stop
         if relay and relay.must_end:
             return relay.error()
@@ -97,12 +92,11 @@ class ProgramOutcome:
         failure = self.relay.account.failure
         return failure is None or failure.abandoned or not failure.call.working
 
-    @cached_property
+    @property
     def _trace(self) -> RelayTrace | None:
         return self.relay.trace if self.relay and self.relay.trace.traced else None
 
-    @property
-    def _stop(self) -> Stop:
+    def _stop(self, *, is_error: bool) -> Stop:
         """Return the reason that a bare model would have been given, where the relay saw what shows it."""
         own, relay = self.ending.stop, self.relay
         if relay is None or own in (Stop.WORKSPACE_DESTROYED, Stop.WORKSPACE_FAILED):
@@ -111,7 +105,7 @@ class ProgramOutcome:
             return Stop.STEP_LIMIT
         if relay.account.never_fits:
             return Stop.CONTEXT_OVERFLOW
-        if own not in (Stop.FINISHED, Stop.AGENT_CRASHED) or self._error:
+        if own not in (Stop.FINISHED, Stop.AGENT_CRASHED) or is_error:
             return own
         failure = None if self._got_its_answers() else relay.account.failure
         if failure is None and relay.account.recovered and relay.trace.concluded and not self.events:

@@ -1,10 +1,13 @@
 """What an attempt comes to for a program that is known only by what passes the relay."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, call, error, text
+from pytest_termbench.providers.api import PROBE_PROMPT
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.price import Price
 from tests.support.programs import agent_for, assignment, equipped
@@ -15,14 +18,17 @@ OVERFLOW = error(400, code="context_length_exceeded")
 
 
 def attempt(local, script, **fields):
-    """Return the attempt, or the error in its place."""
     with ScriptedServer(script) as server:
-        agent = agent_for("command", server, **{"model": "openai/m", **stand_in_program(), **fields})
-        with equipped(local, agent) as workspace:
-            try:
-                return agent.work(assignment(), workspace)
-            except AttemptError as raised:
-                return raised
+        return work(local, agent_for("command", server, **{"model": "openai/m", **stand_in_program(), **fields}))
+
+
+def work(local, agent):
+    """Return the attempt, or the error in its place."""
+    with equipped(local, agent) as workspace:
+        try:
+            return agent.work(assignment(), workspace)
+        except AttemptError as raised:
+            return raised
 
 
 def test_a_program_that_prints_nothing_has_its_calls_and_its_verdict(local):
@@ -70,6 +76,21 @@ def test_a_first_request_that_the_relay_refuses_is_an_error(local, change, words
 def test_a_later_failure_has_the_reason_that_a_bare_model_gets(local, reply, kind, stop):
     ended = attempt(local, lambda request: "A title" if not request.tools else reply if request.turn else bash("ls"))
     assert (type(ended).__name__, ended.stop_reason) == (kind, stop)
+
+
+def test_finding_out_why_one_attempt_failed_holds_up_no_other(local):
+    both_probe = threading.Barrier(2, timeout=60)
+
+    def script(request):
+        if request.prompt != PROBE_PROMPT:
+            return error(400)
+        both_probe.wait()
+        return "OK"
+
+    with ScriptedServer(script, greet=False) as server, ThreadPoolExecutor(2) as threads:
+        agent = agent_for("command", server, model="openai/m", **stand_in_program())
+        ended = list(threads.map(work, [local] * 2, [agent] * 2))
+    assert [each.stop_reason for each in ended] == ["bad_request"] * 2
 
 
 def test_a_program_that_would_try_an_overflowing_request_for_ever_is_ended(local):
