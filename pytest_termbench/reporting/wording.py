@@ -30,7 +30,7 @@ LEFT_OUT_WORDS = {"added": "new", "removed": "no longer run", "changed": "conten
 
 MOST_CHANGED = 50
 _MOST_CAUSES = 20
-_API_NAMES = {"chat": "Chat Completions", "responses": "Responses", "messages": "Messages"}
+_API_NAMES = {"chat": "Chat Completions", "responses": "Responses", "messages": "Messages", "gemini": "Gemini's API"}
 _TEXT_API = "tool calls were written in the reply, not made through the API"
 _STATUS_WORDS = {"pass": "passed", "partial": "partial", "fail": "failed", "error": "errored"}
 _LARGE_DIFFERENCE = 10

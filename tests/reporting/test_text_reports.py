@@ -90,6 +90,7 @@ def test_an_agent_programs_build_and_preparation_are_named():
     [
         ({"api": "responses", "stream": True}, "reached through Responses, streamed"),
         ({"api": "chat", "stream": False, "system_prompt_sha256": "ab" * 32}, "system prompt sha256 abababababab"),
+        ({"api": "gemini", "stream": False}, "reached through Gemini's API, not streamed"),
         ({"api": "text", "stream": False}, "tool calls were written in the reply"),
     ],
 )
