@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_termbench.reporting.stats import same_content
+from pytest_termbench.reporting.stats import unchanged_pairs
 from pytest_termbench.reporting.summarize import load_summary
 from pytest_termbench.reporting.wording import MOST_CHANGED
 from pytest_termbench.support.lookup import suggestion
@@ -163,7 +163,7 @@ _Candidates = Sequence[tuple[Result | None, Result]]
 
 
 def _comparable(candidates: _Candidates) -> list[tuple[Result, Result]]:
-    return [(before, after) for before, after in candidates if before and same_content(before, after)]
+    return [(before, after) for before, after in candidates if before and unchanged_pairs(before, after)]
 
 
 def _unpaired(candidates: _Candidates, other: str, settings: Settings) -> Iterator[tuple[Result, Reason]]:
@@ -172,7 +172,7 @@ def _unpaired(candidates: _Candidates, other: str, settings: Settings) -> Iterat
     for before, after in candidates:
         if not before:
             yield after, Reason(decision=decision, text=f"not compared, as {other} has no result for it")
-        elif not same_content(before, after):
+        elif not unchanged_pairs(before, after):
             covered = f"compared 0 of {other}'s {count(len(before.scenarios), 'scenario')}"
             earlier = {each.id for each in before.scenarios}
             if changed := [each.id for each in after.scenarios if each.id in earlier]:

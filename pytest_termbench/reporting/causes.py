@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from pytest_termbench.reporting.run import Run
+from pytest_termbench.reporting.run import Run, planned_records
 from pytest_termbench.support.text import one_line
 from pytest_termbench.values.attempt import Attempt
 from pytest_termbench.values.errors import InputError
@@ -63,7 +63,7 @@ class Cause(NamedTuple):
 def find_causes(run: Run) -> dict[Key, Cause]:
     """Return the cause for each planned attempt that has a record and did not pass."""
     causes = {}
-    for record in filter(None, map(run.records.get, run.planned)):
+    for record in planned_records(run):
         if record.status != "pass":
             try:
                 attempt = run.transcript(record).attempt

@@ -34,25 +34,29 @@ class Floor(NamedTuple):
         floor = f"the floor of {least:.10g}" + (" out of 100" if 0 < least < 1 else "")  # 0.8 may have meant 80.
         unscored = any(each.scored < len(each.attempts) for each in members)
         unchecked = self._left_open(pack, members)
+
+        def shown(score: Fraction) -> str:
+            return wording.points_near(float(score), least)
+
         if best is None:
             yield Reason(decision="undecided", text=f"{self.label} could not be measured, so {floor} cannot be judged")
         elif best < self.least and (unscored or unchecked):
-            most = wording.beside(float(best), least)
+            most = shown(best)
             unknown = "the unscored attempts would get" if unscored else "was not checked"
             yield Reason(decision="missed", text=f"{self.label} is at most {most}, whatever {unknown}: under {floor}")
         elif unchecked:
-            known = "could not be measured" if value is None else f"is at most {wording.beside(float(best), least)}"
+            known = "could not be measured" if value is None else f"is at most {shown(best)}"
             text = (
                 f"{self.label} {known}, so {floor} cannot be judged; {wording.not_checked_in(unchecked, self.measure)}"
             )
             yield Reason(decision="undecided", text=text)
         elif value is None or unscored:
-            so_far = "has no value yet" if value is None else f"is {wording.beside(float(value), least)} so far"
+            so_far = "has no value yet" if value is None else f"is {shown(value)} so far"
             yield Reason(decision="undecided", text=f"{self.label} {so_far}, against {floor}")
         elif value < self.least:
-            yield Reason(decision="missed", text=f"{self.label} {wording.beside(float(value), least)} is under {floor}")
+            yield Reason(decision="missed", text=f"{self.label} {shown(value)} is under {floor}")
         else:
-            yield Reason(decision="met", text=f"{self.label} {wording.beside(float(value), least)} reaches {floor}")
+            yield Reason(decision="met", text=f"{self.label} {shown(value)} reaches {floor}")
 
     def _left_open(self, pack: PackInfo, members: list[ScenarioResult]) -> list[ScenarioResult]:
         """Return the scenarios with a check that had no evidence, if this floor needs those checks."""

@@ -1,6 +1,7 @@
 """Lines for a terminal of 80 columns. Whoever prints them chooses the colours."""
 
 import textwrap
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from pytest_termbench.support.text import one_line, printable, visible
@@ -26,6 +27,11 @@ def wrapped(text: str, tone: Tone = "plain", *, first: str = "", rest: str | Non
         break_on_hyphens=False,
     )
     return [Line(printable(row), tone) for row in rows]
+
+
+def paragraphs(texts: Iterable[str], tone: Tone = "plain", *, indent: str = "") -> list[Line]:
+    """Wrap each text, with its further lines set in from its first."""
+    return [line for text in texts for line in wrapped(text, tone, first=indent, rest=f"{indent}  ")]
 
 
 def aligned(rows: list[list[str]], *, left: int = 1, width: int = WIDTH) -> list[str]:

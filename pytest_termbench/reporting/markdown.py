@@ -56,10 +56,10 @@ def _gate(gate: GateResult) -> list[str]:
 
 
 def _result(summary: Summary, result: Result, effort: Effort) -> list[str]:
-    facts = [wording.tally(result) + ("" if result.complete else f"; {wording.errors_as_zero(result)}")]
+    facts = [wording.outcomes(result)]
     if result.interval:
         facts.append(f"{wording.INTERVAL} {wording.span(result.interval)}")
-    facts += [wording.pass_rates(result), wording.spending(effort), wording.agent_facts(summary, result)]
+    facts += wording.result_facts(summary, result, effort)
     facts += wording.cautions(result, effort)
     score = "no score" if result.score is None else wording.points(result.score)
     blocks = [

@@ -10,7 +10,7 @@ from pytest_termbench.reporting.conclude import conclude
 from pytest_termbench.reporting.files import MANIFEST, SUMMARY, disk_faults
 from pytest_termbench.reporting.gate import check_gate
 from pytest_termbench.reporting.journal import Journal
-from pytest_termbench.reporting.run import Run, agent_builds, load_run, read_value
+from pytest_termbench.reporting.run import Run, agent_builds, load_run, planned_records, read_value
 from pytest_termbench.support.text import listing
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.manifest import Plan
@@ -118,7 +118,7 @@ def _problems(runs: Sequence[Run]) -> Iterator[str]:
 
 
 def _copy(run: Run, journal: Journal) -> None:
-    for record in filter(None, map(run.records.get, run.planned)):
+    for record in planned_records(run):
         try:
             transcript = run.transcript(record)
         except InputError as error:  # A CI job may well have kept the results and not the traces.

@@ -50,7 +50,7 @@ def kinds(outcomes: Iterable[Outcome]) -> set[str]:
     return {each.kind for outcome in outcomes for each in outcome.not_checked or ()}
 
 
-def spared(one: Sequence[Outcome], other: Sequence[Outcome], *, same_agent: bool) -> set[str]:
+def kinds_lacking(one: Sequence[Outcome], other: Sequence[Outcome], *, same_agent: bool) -> set[str]:
     """Return the kinds of check that `other` was judged by at a scenario, and that `one` earned its points without."""
     earning = [each for each in one if each.score]
     if any(each.not_checked is None for each in earning):
@@ -63,8 +63,8 @@ def spared(one: Sequence[Outcome], other: Sequence[Outcome], *, same_agent: bool
     return kinds(earning) - kinds(other)
 
 
-def can_hide_a_failure(spared_kinds: Iterable[str]) -> bool:
-    return any(kind != _BUDGET for kind in spared_kinds)
+def can_hide_a_failure(lacking: Iterable[str]) -> bool:
+    return any(kind != _BUDGET for kind in lacking)
 
 
 def _open(outcome: Outcome) -> Iterator[Miss]:

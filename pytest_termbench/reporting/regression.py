@@ -30,7 +30,7 @@ class _Change:
 
     def __init__(self, settings: Settings, pack: PackInfo, pair: ResultPair, comparisons: int) -> None:
         self._gate, self._rounds, self._pack, self._pair = settings.gate, settings.attempts, pack, pair
-        self._scenarios = stats.same_content(pair.before, pair.after)
+        self._scenarios = stats.unchanged_pairs(pair.before, pair.after)
         self._comparison = stats.compare(pack, pair.before, pair.after).model_copy(update={"same_run": pair.same_run})
         self._whole = all(each.scored == len(each.attempts) for both in self._scenarios for each in both)
         self._worst = Noise(stats.samples(pack, self._scenarios, 100, 0))
@@ -104,7 +104,7 @@ class _Change:
         return "undecided", f"attempts with no score, here or in the baseline, may hide a drop beyond {self._tolerance}"
 
     def _drop(self, points: float) -> str:
-        return f"a drop of {'' if self._whole else 'at least '}{wording.beside(points, self._gate.tolerance)}"
+        return f"a drop of {'' if self._whole else 'at least '}{wording.points_near(points, self._gate.tolerance)}"
 
     def _missable(self) -> str:
         return wording.points(self._worst.largest_drop(self._look.z))

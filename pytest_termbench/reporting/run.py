@@ -53,6 +53,11 @@ class Run:
         return self.folder.resolve()
 
 
+def planned_records(run: Run) -> Iterator[Record]:
+    """Return the record of each planned attempt that has one, in the plan's order."""
+    return filter(None, map(run.records.get, run.planned))
+
+
 def agent_builds(manifest: Manifest) -> dict[str, object]:
     """Return the hashes and versions that the agents gave. All results of one run must come from the same ones."""
     return {

@@ -14,7 +14,7 @@ from statistics import NormalDist
 from typing import Literal
 
 from pytest_termbench.reporting.noise import Noise, Sample
-from pytest_termbench.reporting.not_checked import in_doubt, spared
+from pytest_termbench.reporting.not_checked import in_doubt, kinds_lacking
 from pytest_termbench.values.scenario import PackInfo
 from pytest_termbench.values.score import Axis
 from pytest_termbench.values.summary import Change, Comparison, Interval, Outcome, Result, ScenarioResult
@@ -125,7 +125,7 @@ def _half_up(number: Fraction) -> Fraction:
 
 def compare(pack: PackInfo, before: Result, after: Result) -> Comparison:
     """Compare two results over the scenarios that both scored with the same content."""
-    pairs = same_content(before, after)
+    pairs = unchanged_pairs(before, after)
     scored = [(old, new) for old, new in pairs if old.scored and new.scored]
     changes = [Change(scenario=new.id, before=old.score or 0, after=new.score or 0) for old, new in scored]
     differences = [change.after - change.before for change in changes]
@@ -154,13 +154,13 @@ def compare(pack: PackInfo, before: Result, after: Result) -> Comparison:
         left_out=left_out,
         p_value=noise.p_value() if scored else None,
         beyond_noise=noise.is_clear_drop() if scored else None,
-        not_checked_for_variant=_spared([(new, old) for old, new in scored], before.agent == after.agent),
-        not_checked_for_against=_spared(scored, before.agent == after.agent),
+        not_checked_for_variant=_lacking_checks([(new, old) for old, new in scored], before.agent == after.agent),
+        not_checked_for_against=_lacking_checks(scored, before.agent == after.agent),
     )
 
 
-def _spared(pairs: ScenarioPairs, same_agent: bool) -> dict[str, tuple[str, ...]]:
-    found = {one.id: spared(one.attempts, other.attempts, same_agent=same_agent) for one, other in pairs}
+def _lacking_checks(pairs: ScenarioPairs, same_agent: bool) -> dict[str, tuple[str, ...]]:
+    found = {one.id: kinds_lacking(one.attempts, other.attempts, same_agent=same_agent) for one, other in pairs}
     return {name: tuple(sorted(kinds)) for name, kinds in found.items() if kinds}
 
 
@@ -170,7 +170,7 @@ def unchanged(old: ScenarioResult, new: ScenarioResult) -> bool:
     return old.digest == new.digest and wider
 
 
-def same_content(before: Result, after: Result) -> ScenarioPairs:
+def unchanged_pairs(before: Result, after: Result) -> ScenarioPairs:
     """Pair the scenarios that both results have, unchanged."""
     old = {scenario.id: scenario for scenario in before.scenarios}
     return [(old[new.id], new) for new in after.scenarios if new.id in old and unchanged(old[new.id], new)]

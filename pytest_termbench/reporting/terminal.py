@@ -1,7 +1,7 @@
 """The scoreboard that ends a run."""
 
 from pytest_termbench.reporting import wording
-from pytest_termbench.reporting.lines import Line, Tone, aligned, wrapped
+from pytest_termbench.reporting.lines import Line, Tone, aligned, paragraphs, wrapped
 from pytest_termbench.reporting.wording import category_table, leaderboard
 from pytest_termbench.values.summary import Decision, Effort, GateResult, Result, Summary
 
@@ -17,7 +17,7 @@ def scoreboard(summary: Summary) -> list[Line]:
     blocks += [_leaderboard(summary, pack) for pack in summary.packs if len(summary.ranking(pack)) > 1]
     if not summary.results:
         blocks.append([Line("No scenario was run.", "warn")])
-    blocks.append([line for note in wording.warnings(summary) for line in wrapped(note, "warn", rest="  ")])
+    blocks.append(paragraphs(wording.warnings(summary), "warn"))
     if summary.gate:
         blocks.append(_gate(summary.gate))
     return [line for block in blocks if block for line in (Line(), *block)][1:]
@@ -28,17 +28,11 @@ def _result(summary: Summary, result: Result, effort: Effort) -> list[Line]:
     if result.score is not None:
         score = f"score {wording.points(result.score)} ({wording.INTERVAL} {wording.span(result.interval)})"
     lines = wrapped(f"{result.variant} on {result.pack}: {score}", "bold", rest="  ")
-    if result.complete:
-        lines += wrapped(wording.tally(result), first="  ")
-    else:
-        lines += wrapped(f"{wording.tally(result)}; {wording.errors_as_zero(result)}", "warn", first="  ")
+    lines += wrapped(wording.outcomes(result), "plain" if result.complete else "warn", first="  ")
     if result.score is not None:
         lines += [Line(), *_categories(result)]
-    facts = (wording.pass_rates(result), wording.spending(effort), wording.agent_facts(summary, result))
-    notes = [line for fact in facts for line in wrapped(fact, first="  ", rest="    ")]
-    notes += [
-        line for note in wording.cautions(result, effort) for line in wrapped(note, "warn", first="  ", rest="    ")
-    ]
+    notes = paragraphs(wording.result_facts(summary, result, effort), indent="  ")
+    notes += paragraphs(wording.cautions(result, effort), "warn", indent="  ")
     return [*lines, Line(), *notes] if notes else lines
 
 
@@ -71,11 +65,11 @@ def _gate(gate: GateResult) -> list[Line]:
     for comparison in gate.comparisons:
         if notes := wording.movements(comparison):
             lines += wrapped(wording.changes_title(comparison), "bold")
-            lines += [*(line for note in notes for line in wrapped(note, first="  ", rest="    ")), Line()]
+            lines += [*paragraphs(notes, indent="  "), Line()]
     lines.append(Line(f"Gate {gate.decision}", _TONES[gate.decision]))
     for reason in gate.reasons:
         lines += wrapped(reason.text, _TONES[reason.decision], first=f"  {reason.decision:<11}")
     if gate.baseline:
         lines += wrapped(f"{wording.baseline_run(gate.baseline)}.", first="  ", rest="    ")
-    lines += [line for remark in gate.remarks for line in wrapped(remark, "warn", first="  ", rest="    ")]
+    lines += paragraphs(gate.remarks, "warn", indent="  ")
     return lines

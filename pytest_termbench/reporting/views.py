@@ -8,9 +8,9 @@ from pytest_termbench.reporting.baseline import check_conditions, check_open_boo
 from pytest_termbench.reporting.causes import find_causes
 from pytest_termbench.reporting.conversation import step_roles
 from pytest_termbench.reporting.failure import describe_call, describe_miss, describe_unchecked, headline
-from pytest_termbench.reporting.lines import Line, Tone, aligned, wrapped
+from pytest_termbench.reporting.lines import Line, Tone, aligned, paragraphs, wrapped
 from pytest_termbench.reporting.matching import matches, natural
-from pytest_termbench.reporting.run import Run
+from pytest_termbench.reporting.run import Run, planned_records
 from pytest_termbench.reporting.stats import compare
 from pytest_termbench.reporting.summarize import summarize
 from pytest_termbench.reporting.terminal import scoreboard
@@ -18,7 +18,6 @@ from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.support.text import count, listing, printable
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.record import Record
-from pytest_termbench.values.score import Axis
 from pytest_termbench.values.summary import Result, Summary
 
 _TONES: dict[str, Tone] = {"pass": "good", "partial": "warn", "fail": "bad", "error": "warn"}
@@ -102,7 +101,7 @@ def show_comparison(before: Summary, after: Summary, *, compare_open_book: bool)
             notes.append(f"{later.variant} on {later.pack} is only in B.")
         else:
             lines += _pair(after, earlier, later, setup_changes(before, after, earlier, later))
-    return lines + [line for note in notes for line in wrapped(note, "warn", rest="  ")]
+    return lines + paragraphs(notes, "warn")
 
 
 def _pair(summary: Summary, before: Result, after: Result, setup: list[str]) -> list[Line]:
@@ -111,7 +110,9 @@ def _pair(summary: Summary, before: Result, after: Result, setup: list[str]) -> 
         (category.title, before.categories[name].score if name in before.categories else None, category.score)
         for name, category in after.categories.items()
     ]
-    scores += [(axis.capitalize(), _axis(before, axis), _axis(after, axis)) for axis in after.axes]
+    scores += [
+        (axis.capitalize(), wording.axis_figure(before, axis), wording.axis_figure(after, axis)) for axis in after.axes
+    ]
     rows = [["Over all that each scored", "A", "B", "Change"]]
     for title, old, new in [*scores, ("Total", before.score, after.score)]:
         change = "-" if old is None or new is None else f"{new - old:+.1f}"
@@ -124,8 +125,8 @@ def _pair(summary: Summary, before: Result, after: Result, setup: list[str]) -> 
         notes.append(f"B was made another way: {'; '.join(setup)}")
     for side, result in (("A", before), ("B", after)):
         if not result.complete:
-            notes.append(f"{side} is incomplete: {wording.tally(result)}; {wording.errors_as_zero(result)}")
-    lines += [line for note in notes for line in wrapped(note, first="  ", rest="    ")]
+            notes.append(f"{side} is incomplete: {wording.outcomes(result)}")
+    lines += paragraphs(notes, indent="  ")
     tone: Tone = "bold" if not comparison.beyond_noise else "good" if (comparison.difference or 0) > 0 else "bad"
     covered = f"compared {comparison.paired:,} of A's {count(len(before.scenarios), 'scenario')}"
     answers: list[tuple[str, Tone]] = [
@@ -137,18 +138,13 @@ def _pair(summary: Summary, before: Result, after: Result, setup: list[str]) -> 
     return [*lines, *(line for answer in answers for line in wrapped(*answer, first="  ", rest="    ")), Line()]
 
 
-def _axis(result: Result, axis: Axis) -> float | None:
-    """Return an axis's figure. Failing everything in few commands is not efficiency."""
-    return None if axis == "efficiency" and not result.score else result.axes.get(axis)
-
-
 def show_analysis(run: Run) -> list[Line]:
     """Group each variant's failures by cause, and count what a retry mended."""
     summary, causes = summarize(run), find_causes(run)
     records: dict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in filter(None, map(run.records.get, run.planned)):
+    for record in planned_records(run):
         records[record.pack, record.variant].append(record)
-    lines = [line for note in wording.warnings(summary) for line in wrapped(note, "warn", rest="  ")]
+    lines = paragraphs(wording.warnings(summary), "warn")
     for result in summary.results:
         own, groups = records[result.pack, result.variant], defaultdict(list)
         for key in sorted((record.key for record in own), key=lambda key: natural(key.scenario)):
@@ -160,7 +156,7 @@ def show_analysis(run: Run) -> list[Line]:
             lines += wrapped(f"{name}: {scenarios}", first=f"{len(keys):>6}  ")
             if evidence := causes[keys[0]].evidence:
                 lines += wrapped(f"as in {keys[0].scenario}: {evidence}", first=" " * 10)
-        lines += [*(line for note in _retries(result, own) for line in wrapped(note, first="  ", rest="    ")), Line()]
+        lines += [*paragraphs(_retries(result, own), indent="  "), Line()]
     return lines
 
 

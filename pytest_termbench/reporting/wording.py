@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import JsonValue
 
-from pytest_termbench.reporting import costs
+from pytest_termbench.reporting.costs import dollars
 from pytest_termbench.support.text import count, listing, one_line
 from pytest_termbench.values.manifest import Origin
-from pytest_termbench.values.score import AXES, Status
+from pytest_termbench.values.score import AXES, Axis, Status
 from pytest_termbench.values.settings import Gate
 from pytest_termbench.values.summary import (
     BaselineRun,
@@ -41,7 +41,7 @@ def points(score: float | None, digits: int = 1) -> str:
     return "-" if score is None else f"{score:.{digits}f}"
 
 
-def beside(value: float, limit: float) -> str:
+def points_near(value: float, limit: float) -> str:
     """Format a value with enough digits that a near miss of `limit` does not read as a tie."""
     digits = next((n for n in range(1, 12) if (round(value, n) - limit) * (value - limit) > 0), 1)
     return points(value, digits)
@@ -61,10 +61,6 @@ def amount(number: int | None) -> str:
     return f"{number / 1e6:.1f}M" if number >= 999_500 else f"{number / 1e3:.0f}k" if number >= 10_000 else str(number)
 
 
-def dollars(cost: float | None) -> str:
-    return costs.dollars(cost) if cost else "-"
-
-
 def tally(result: Result) -> str:
     parts = [f"{number:,} {_STATUS_WORDS[status]}" for status, number in result.counts.items() if number]
     parts += [f"{result.missing:,} missing"] if result.missing else []
@@ -75,6 +71,16 @@ def tally(result: Result) -> str:
 def errors_as_zero(result: Result) -> str:
     what = "errors and missing results" if result.missing else "errors"
     return f"{points(result.score_errors_as_zero)} with {what} as 0"
+
+
+def outcomes(result: Result) -> str:
+    """Give the tally, and for an incomplete result its score with errors as 0."""
+    return tally(result) if result.complete else f"{tally(result)}; {errors_as_zero(result)}"
+
+
+def result_facts(summary: Summary, result: Result, effort: Effort) -> list[str]:
+    """List the pass rates, what was spent and what was under test. One with nothing to say is empty."""
+    return [pass_rates(result), spending(effort), agent_facts(summary, result)]
 
 
 def pass_rates(result: Result) -> str:
@@ -292,13 +298,17 @@ def movements(comparison: Comparison, most: int = 8) -> list[str]:
 Table = list[list[str]]
 
 
+def axis_figure(part: CategoryResult | Result, axis: Axis) -> float | None:
+    """Return the figure to show for an axis. Failing everything in few commands is not efficiency."""
+    return None if axis == "efficiency" and not part.score else part.axes.get(axis)
+
+
 def category_table(result: Result) -> Table:
     """Return a row for each category, between a header and the total."""
     rows = [["Category", "Score", "Passed", *(axis.capitalize() for axis in AXES)]]
     parts: list[tuple[str, CategoryResult | Result]] = [(each.title, each) for each in result.categories.values()]
     for title, part in [*parts, ("Total", result)]:
-        # Nothing was achieved efficiently where nothing was achieved.
-        levels = [None if axis == "efficiency" and not part.score else part.axes[axis] for axis in AXES]
+        levels = [axis_figure(part, axis) for axis in AXES]
         axes = ["-" if level is None else f"{level:.0f}%" for level in levels]
         rows.append([title, points(part.score), _passed(part.counts), *axes])
     return rows
@@ -318,7 +328,7 @@ def leaderboard(summary: Summary, pack: str) -> Table:
                 points(None if result.complete else result.score_errors_as_zero),
                 amount(result.not_fully_checked or None),
                 amount(effort.usage.tokens or None),
-                dollars(effort.usage.cost_usd),
+                dollars(effort.usage.cost_usd) if effort.usage.cost_usd else "-",
                 points(effort.seconds_per_reply),
                 percent(effort.cut_off_rate),
             ]

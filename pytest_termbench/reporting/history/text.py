@@ -9,7 +9,7 @@ from pytest_termbench.reporting.costs import dollars
 from pytest_termbench.reporting.history.reading import PastRun
 from pytest_termbench.reporting.history.scenarios import State, Trend
 from pytest_termbench.reporting.history.trends import History, Point, Series
-from pytest_termbench.reporting.lines import Line, Tone, aligned, wrapped
+from pytest_termbench.reporting.lines import Line, Tone, aligned, paragraphs, wrapped
 from pytest_termbench.support.text import count, listing
 from pytest_termbench.values.base import FORMAT
 
@@ -60,9 +60,9 @@ def show_history(history: History) -> list[Line]:
     lines = [*wrapped(f"{history.folder}: {extent(history)}; times are UTC", "bold"), Line()]
     for series in history.series:
         lines += [*_series(series), Line()]
-    lines += [line for note in warnings(history) for line in wrapped(note, "warn", rest="  ")]
+    lines += paragraphs(warnings(history), "warn")
     damaged = [each.reason for each in history.left_out if each.kind == "damaged"]
-    lines += [line for reason in damaged[:_MOST_DAMAGED] for line in wrapped(reason, first="  ", rest="    ")]
+    lines += paragraphs(damaged[:_MOST_DAMAGED], indent="  ")
     if kinds := Counter(each.kind for each in history.left_out if each.kind != "damaged"):
         counts = [count(number, "empty run" if kind == "empty" else kind) for kind, number in kinds.items()]
         merged = " A shard counts in its merged run." if "shard" in kinds else ""
@@ -109,11 +109,8 @@ def _findings(series: Series) -> Iterator[Line]:
     for (since, last_passed), names in sorted(began.items(), reverse=True):
         failed, passed = series.points[since], series.points[last_passed]
         yield from wrapped(f"Began to fail: {', '.join(names)}", "bad", first="  ", rest="    ")
-        for text in (
-            "; ".join([f"since {_name(failed.run)}", *failed.setup_changes]),
-            f"last passed {_name(passed.run)}",
-        ):
-            yield from wrapped(text, first="    ", rest="      ")
+        beginning = "; ".join([f"since {_name(failed.run)}", *failed.setup_changes])
+        yield from paragraphs([beginning, f"last passed {_name(passed.run)}"], indent="    ")
     for state, (title, tone) in _LISTED.items():
         trends = [trend for trend in series.trends if trend.state == state]
         if names := [f"{each.id} ({each.passed}/{each.scored})" if state == "flaky" else each.id for each in trends]:
