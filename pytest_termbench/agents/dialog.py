@@ -140,9 +140,7 @@ class Dialog:
                 if not self.exchanges:
                     raise
                 cut_short = Exchange(kind, assignment.message, error.attempt or Attempt(stop_reason=error.stop_reason))
-                # A new error, as a coordinator may raise the same one for every attempt.
-                so_far = join([*self.exchanges, cut_short])
-                raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=so_far) from error
+                raise error.with_attempt(join([*self.exchanges, cut_short])) from error
         self.exchanges.append(Exchange(kind, assignment.message, attempt))
         self.seconds += clock.seconds
         # An agent's own clock leaves out the time for which it waited for a request slot.

@@ -1,4 +1,4 @@
-"""The agent seam."""
+"""What an agent is given, and what it must implement."""
 
 from __future__ import annotations
 

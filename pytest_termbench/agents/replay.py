@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from pytest_termbench.agents.acting import act
 from pytest_termbench.agents.protocol import Agent, Assignment
 from pytest_termbench.agents.scripted import play
+from pytest_termbench.reporting.conversation import split
 from pytest_termbench.reporting.run import Run, load_run
 from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.values.attempt import NO_USAGE, Attempt, Call, Step
@@ -114,8 +115,7 @@ def _work_on_message(whole: Attempt, assignment: Assignment) -> Attempt:
     if number >= len(messages) or (messages[number].kind == "answer") != assignment.is_answer:
         problem = f"the stored attempt at {assignment.key.scenario} had no such message as this: {assignment.message}"
         raise AttemptError(Stop.UNSUPPORTED, problem)
-    end = messages[number + 1].first_step if messages[number + 1 :] else None
-    ending = messages[number].model_dump(include={"verdict", "stop_reason", "slips"})
-    if ending["stop_reason"] == Stop.QUESTION_LIMIT:  # That was the user's doing, and will be again.
-        ending["stop_reason"] = Stop.FINISHED.value
-    return whole.model_copy(update={"steps": whole.steps[messages[number].first_step : end], "messages": (), **ending})
+    work = split(whole)[number].work
+    if work.stop_reason == Stop.QUESTION_LIMIT:  # That was the user's doing, and will be again.
+        return work.model_copy(update={"stop_reason": Stop.FINISHED.value})
+    return work

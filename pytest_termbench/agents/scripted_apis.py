@@ -5,8 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from pytest_termbench.providers.json_data import Json, as_text, dig, objects_at, parse_json, text_at
-from pytest_termbench.providers.reasoning import words_in
+from pytest_termbench.providers.json_data import Json, as_text, dig, objects_at, parse_json, text_at, words_in
 from pytest_termbench.providers.registry import APIS
 from pytest_termbench.providers.responses import full_name
 from pytest_termbench.providers.text import INSTRUCTIONS

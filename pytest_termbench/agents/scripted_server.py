@@ -24,8 +24,7 @@ from pytest_termbench.agents.relay.tools import find_shell, runs_scripts
 from pytest_termbench.agents.scripted_apis import api_at, as_chat_messages, render
 from pytest_termbench.providers.api import PROBE_PROMPT, Tool
 from pytest_termbench.providers.errors import read_error
-from pytest_termbench.providers.json_data import Json, dig, objects_at, parse_json
-from pytest_termbench.providers.reasoning import words_in
+from pytest_termbench.providers.json_data import Json, dig, objects_at, parse_json, words_in
 from pytest_termbench.providers.registry import APIS
 
 __all__ = ["Reply", "Request", "ScriptedServer", "bash", "call", "drop", "error", "raw", "solution", "text"]

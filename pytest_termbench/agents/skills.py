@@ -32,7 +32,7 @@ for file in "$PWD"/*/SKILL.md; do
 done
 """
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
-_TELLING = """\
+_INTRODUCTION = """\
 This task comes with skills, which are instructions for certain kinds of work. When one fits, read the file at its \
 path and follow it. Paths in that file start at its folder."""
 
@@ -65,7 +65,7 @@ def find_skills(assignment: Assignment, workspace: StreamWorkspace) -> list[Skil
 def tell_skills(skills: Sequence[Skill]) -> str:
     """Return the words that tell a model of the skills. A change here can change scores."""
     lines = [json.dumps(vars(skill), ensure_ascii=False) for skill in skills]
-    return "\n".join([_TELLING, *lines]) if skills else ""
+    return "\n".join([_INTRODUCTION, *lines]) if skills else ""
 
 
 def _read_skill(path: bytearray, data: bytearray) -> Skill:

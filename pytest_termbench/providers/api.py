@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal, Protocol
 
 from pydantic import JsonValue
 
-from pytest_termbench.providers.json_data import Json, objects_at, parse_json, text_at
-from pytest_termbench.values.attempt import Usage
+from pytest_termbench.providers.json_data import Json, object_at, objects_at, parse_json, text_at
+from pytest_termbench.values.attempt import Step, Usage
 from pytest_termbench.values.base import encodable
 
 Finish = Literal["stop", "calls", "cut_off", "filtered", "malformed"]
@@ -130,6 +130,17 @@ class ModelReply:
     provider: str | None = None
     seconds: float = 0.0
 
+    def to_step(self) -> Step:
+        """Return the reply as a step of a trace, which has no calls until they are run."""
+        return Step(
+            source="agent",
+            text=self.text,
+            reasoning=self.reasoning,
+            usage=self.usage,
+            seconds=round(self.seconds, 3),
+            cut_off=self.finish == "cut_off",
+        )
+
 
 class Assembler(Protocol):
     """Puts a streamed reply together."""
@@ -249,8 +260,8 @@ def _chooses(choice: Any, tool: Json) -> bool:
 
 def read_tool(declared: Json, schema: str = "parameters") -> Tool:
     """Read a tool's declaration. One that the provider defines is named by its type."""
-    (parameters, *_) = objects_at(declared, schema) or [{}]
-    return Tool(text_at(declared, "name") or text_at(declared, "type"), text_at(declared, "description"), parameters)
+    name = text_at(declared, "name") or text_at(declared, "type")
+    return Tool(name, text_at(declared, "description"), object_at(declared, schema))
 
 
 def rename_cap(settings: Mapping[str, JsonValue], name: str) -> dict[str, JsonValue]:

@@ -24,10 +24,12 @@ from pytest_termbench.providers.json_data import (
     dig,
     extend_text,
     join_pieces,
+    object_at,
     objects_at,
     text_at,
+    words_in,
 )
-from pytest_termbench.providers.reasoning import join_thoughts, words_in
+from pytest_termbench.providers.reasoning import join_thoughts
 
 EMPTY_CONTENT = "empty content"
 """Omitting this swaps null and "" beside a call. Some servers refuse the very one that they sent."""
@@ -73,7 +75,7 @@ class ChatApi(Api):
         return body | {"messages": [{"role": "system", "content": text}, *messages]}
 
     def ask_for_usage(self, body: Json) -> Json:
-        (options, *_) = objects_at(body, "stream_options") or [{}]
+        options = object_at(body, "stream_options")
         return body | {"stream_options": options | {"include_usage": True}} if body.get("stream") else body
 
     def read(self, body: Any) -> ModelReply | None:

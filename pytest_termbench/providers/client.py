@@ -8,13 +8,12 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import JsonValue
 
-from pytest_termbench.providers.api import Api, ModelReply, Question
+from pytest_termbench.providers.api import ModelReply, Question
 from pytest_termbench.providers.endpoint import Endpoint
 from pytest_termbench.providers.errors import Fault, explain, names_model
 from pytest_termbench.providers.exchange import NO_TOKENS, Exchange, holds_output
 from pytest_termbench.providers.http import HttpCall, open_client
 from pytest_termbench.providers.json_data import objects_at, text_at
-from pytest_termbench.providers.reasoning import join_thoughts, split_tags
 from pytest_termbench.providers.registry import APIS
 from pytest_termbench.providers.request import Concessions, ModelRequest, build_request, settings_of
 from pytest_termbench.providers.retry import NO_RETRIES, PATIENT, RetryPolicy, retry
@@ -223,7 +222,7 @@ class ModelClient:
             fault = replace(fault, stop=Stop.BAD_REQUEST)  # The same key and route took the probe.
         return AttemptError(fault.stop, explain(fault, self.endpoint, remedy), fatal=fatal)
 
-    def persist(
+    def send_with_retries(
         self, send: Callable[[bool], T | Fault], policy: RetryPolicy, log: RequestLog, *, may_turn_to_stream: bool
     ) -> T | Fault:
         """Retry `send`, whose argument says to stream. Keep streaming if a gateway proves to cut silent requests."""
@@ -269,7 +268,7 @@ class ModelClient:
 
     def _retry(self, sending: Sending, policy: RetryPolicy) -> ModelReply | Fault:
         streamed, log = replace(sending, method=sending.method._replace(stream=True)), sending.log
-        outcome = self.persist(
+        outcome = self.send_with_retries(
             lambda stream: self._send_once(streamed if stream else sending),
             policy,
             log,
@@ -300,7 +299,9 @@ class ModelClient:
             return Fault(Stop.AGENT_TIMEOUT, "the reply was still coming when the time was up", seconds=call.seconds)
         if exchange.reply is None:
             return exchange.fault or exchange.not_a_reply()
-        return _complete(exchange.reply, api, exchange, sending.question, usage)
+        question = sending.question
+        reply = exchange.with_details(exchange.reply, question.find_verbatim(exchange.reply.text), usage)
+        return api.find_calls(reply, question.find_verbatim(reply.text)) if question.tools else reply
 
 
 def _are_cut_by_gateway(failures: list[Fault]) -> bool:
@@ -315,20 +316,3 @@ def _streams_past(time_left: float | None, exchange: Exchange) -> bool:
         if holds_output(event) and not exchange.fault and time_left is not None and exchange.call.seconds > time_left:
             return True
     return False
-
-
-def _complete(reply: ModelReply, api: Api, exchange: Exchange, question: Question, usage: Usage) -> ModelReply:
-    """Add what is read alike for every API."""
-    text, tagged = split_tags(reply.text, question.find_verbatim(reply.text))
-    reasoning = join_thoughts([reply.reasoning, tagged])
-    reply = replace(
-        reply,
-        text=text,
-        reasoning=reasoning,
-        reasoned=bool(reply.reasoned or reasoning or exchange.usage.reasoning_tokens),
-        usage=usage,
-        model=exchange.usage.model,
-        provider=exchange.usage.provider,
-        seconds=exchange.call.seconds,
-    )
-    return api.find_calls(reply, question.find_verbatim(text)) if question.tools else reply

@@ -135,7 +135,7 @@ def _classify(status: int, error: Any, headers: Mapping[str, str]) -> Fault:
     # A 413 is about the request's size, which waiting does not change.
     retryable = stop is Stop.SERVER_ERROR or (stop is Stop.THROTTLED and (code != 413 or wait is not None))
     size = _WINDOW_SIZE.search(detail)
-    stop = _claim(stop, detail, gives_size=size is not None)
+    stop = _with_models_part(stop, detail, gives_size=size is not None)
     return Fault(
         stop,
         next(filter(None, map(_words, reversed(layers))), detail.strip() or "(no body)"),
@@ -158,7 +158,7 @@ def _cause(status: int, by_code: Stop | None, wait: float | None) -> Stop:
     return Stop.QUOTA_SPENT if Stop.QUOTA_SPENT in (by_status, by_code) else Stop.THROTTLED
 
 
-def _claim(stop: Stop, detail: str, *, gives_size: bool) -> Stop:
+def _with_models_part(stop: Stop, detail: str, *, gives_size: bool) -> Stop:
     """Add what the server says of the model's part. A 5xx is the server's own trouble, unless it gives a size."""
     if stop in (Stop.BAD_REQUEST, Stop.SERVER_ERROR) and _NAMES_BAD_CALL.search(detail):
         return Stop.MALFORMED_REPLY  # First, as the rest of this error quotes the model.

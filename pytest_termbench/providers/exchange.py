@@ -5,11 +5,13 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from pytest_termbench.providers.api import Api, CallParts, ModelReply
+from pytest_termbench.providers.api import Api, CallParts, ModelReply, Spans
 from pytest_termbench.providers.errors import Fault, read_error, read_inner_error
 from pytest_termbench.providers.http import HttpCall, TransportError
 from pytest_termbench.providers.json_data import Json, objects_at, parse_json
+from pytest_termbench.providers.reasoning import join_thoughts, split_tags
 from pytest_termbench.providers.usage import UsageReader
+from pytest_termbench.values.attempt import Usage
 from pytest_termbench.values.stop import Stop
 
 _MIB = 1024 * 1024
@@ -95,6 +97,21 @@ class Exchange:
     def partial_reply(self) -> ModelReply | None:
         """Return what came of a stream before it broke."""
         return self._api.read(self._assembler.body()) if self._api and self._assembler and self.streamed else None
+
+    def with_details(self, reply: ModelReply, verbatim: Spans, usage: Usage) -> ModelReply:
+        """Add to a reply what is read alike for every API: reasoning in tags, the model, the usage and the time."""
+        text, tagged = split_tags(reply.text, verbatim)
+        reasoning = join_thoughts([reply.reasoning, tagged])
+        return replace(
+            reply,
+            text=text,
+            reasoning=reasoning,
+            reasoned=bool(reply.reasoned or reasoning or self.usage.reasoning_tokens),
+            usage=usage,
+            model=self.usage.model,
+            provider=self.usage.provider,
+            seconds=self.call.seconds,
+        )
 
     def _read_refusal(self, status: int) -> None:
         self.call.limit = min(self.call.limit, self.call.seconds + min(_ERROR_SECONDS, self.call.limit / 6))

@@ -20,7 +20,7 @@ from pytest_termbench.providers.api import (
     read_finish,
     rename_cap,
 )
-from pytest_termbench.providers.json_data import Json, as_text, dig, objects_at, text_at
+from pytest_termbench.providers.json_data import Json, as_text, dig, object_at, objects_at, text_at
 from pytest_termbench.providers.reasoning import join_thoughts
 
 _CONFIG_NAMES = {
@@ -59,7 +59,7 @@ class GeminiApi(Api):
         return body
 
     def complete(self, body: Json, model: str, settings: Mapping[str, JsonValue], *, stream: bool) -> Json:
-        (own, *_) = objects_at(dict(settings), "generationConfig") or [{}]
+        own = object_at(dict(settings), "generationConfig")
         config = own | {new: settings[name] for name, new in _CONFIG_NAMES.items() if name in settings}
         others = {name: value for name, value in settings.items() if name not in _CONFIG_NAMES}
         return body | others | ({"generationConfig": config} if config else {})
@@ -107,11 +107,11 @@ class GeminiApi(Api):
 
     def lower_cap(self, body: Json, cap: int) -> Json | None:
         name = _spelling(body, "generationConfig")
-        (config, *_) = objects_at(body, name) or [{}]
+        config = object_at(body, name)
         return body | {name: {"maxOutputTokens": cap}} if _spelling(config, "maxOutputTokens") in config else None
 
     def add_note(self, result: Json, text: str) -> None:
-        (own, *_) = objects_at(result, "response") or [{}]
+        own = object_at(result, "response")
         result["response"] = own | {"note": text}
 
     def remove_provider_tools(self, body: Json) -> list[str]:

@@ -40,6 +40,20 @@ def objects_at(data: Any, *path: str | int) -> list[Json]:
     return [item for item in (found if isinstance(found, list) else [found]) if isinstance(item, dict)]
 
 
+def object_at(data: Any, *path: str | int) -> Json:
+    """Return the first object at `path`, or else an empty one."""
+    return next(iter(objects_at(data, *path)), {})
+
+
+def words_in(part: Any) -> str:
+    """Return the text of a content part, or of a list of them."""
+    if isinstance(part, list):
+        return "".join(map(words_in, part))
+    if isinstance(part, dict):
+        return words_in(part.get("text") or part.get("thinking") or part.get("summary") or part.get("content"))
+    return part if isinstance(part, str) else ""
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from pytest_termbench.providers.api import Spans
 
@@ -36,15 +35,6 @@ def outside(spans: Spans, matches: Iterable[re.Match[str]]) -> Iterator[re.Match
     """Yield the matches that begin in none of the spans, which are in order."""
     edges = [edge for span in spans for edge in span]
     return (match for match in matches if bisect_right(edges, match.start()) % 2 == 0)
-
-
-def words_in(part: Any) -> str:
-    """Return the text of a content part, or of a list of them."""
-    if isinstance(part, list):
-        return "".join(map(words_in, part))
-    if isinstance(part, dict):
-        return words_in(part.get("text") or part.get("thinking") or part.get("summary") or part.get("content"))
-    return part if isinstance(part, str) else ""
 
 
 def join_thoughts(thoughts: Iterable[str]) -> str:

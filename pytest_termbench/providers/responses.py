@@ -23,8 +23,8 @@ from pytest_termbench.providers.api import (
     rename_cap,
     with_text,
 )
-from pytest_termbench.providers.json_data import Json, as_text, dig, objects_at, text_at
-from pytest_termbench.providers.reasoning import join_thoughts, words_in
+from pytest_termbench.providers.json_data import Json, as_text, dig, objects_at, text_at, words_in
+from pytest_termbench.providers.reasoning import join_thoughts
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call", "computer_call")
 _PROGRAMS_TOOLS = ("function", "custom", "namespace", "local_shell", "apply_patch", "tool_search", "computer")

@@ -8,7 +8,7 @@ from pytest_termbench.values.trial import Key
 
 
 class Coordinator(Protocol):
-    """An agent's line to the run as a whole, which may be in another process. Safe to use from any thread."""
+    """The run as an agent sees it, which may be in another process. Safe to use from any thread."""
 
     def request_slot(self) -> AbstractContextManager[object]:
         """Hold this around each model request. It waits for a turn, and raises `AttemptError` once the run stops."""

@@ -35,6 +35,10 @@ class AttemptError(TermbenchError):
         self.fatal = fatal
         self.attempt = attempt
 
+    def with_attempt(self, attempt: Attempt) -> AttemptError:
+        """Return a copy that keeps this work. A coordinator may raise the same error for every attempt."""
+        return AttemptError(self.stop_reason, str(self), fatal=self.fatal, attempt=attempt)
+
 
 class WorkspaceDestroyedError(TermbenchError):
     """The engine or the kernel says that the workspace was wrecked from inside, so the agent has failed.

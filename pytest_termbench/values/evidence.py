@@ -25,7 +25,7 @@ class CommandResult:
 
     @property
     def output(self) -> str:
-        """Both streams as text, for messages."""
+        """Return both streams as text, for messages."""
         return (self.stdout + self.stderr).decode(errors="replace")
 
 

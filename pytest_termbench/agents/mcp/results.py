@@ -1,10 +1,9 @@
-"""A tool's result as bounded text."""
+"""A tool's result as text."""
 
 import json
 from dataclasses import dataclass
 
 from pytest_termbench.providers.json_data import Json, dig, objects_at, text_at
-from pytest_termbench.support.text import excerpt
 
 MOST_CHARACTERS = 32 * 1024
 
@@ -24,10 +23,6 @@ def read_result(result: Json) -> ToolOutput:
     if "structuredContent" in result and not any(text_at(part, "text") for part in parts):
         texts.append(json.dumps(result["structuredContent"], ensure_ascii=False))
     return ToolOutput("\n".join(filter(None, texts)), bool(result.get("isError")), any(map(_binary_data, parts)))
-
-
-def bounded(text: str, limit: int = MOST_CHARACTERS) -> str:
-    return excerpt(text, lines=limit, characters=limit)
 
 
 def _as_text(part: Json) -> str:

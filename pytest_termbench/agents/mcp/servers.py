@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from pytest_termbench.agents.acting import has_acted
 from pytest_termbench.agents.mcp.names import tool_name, tool_schema
 from pytest_termbench.agents.mcp.processes import end_servers
-from pytest_termbench.agents.mcp.results import ToolOutput, bounded, read_result
+from pytest_termbench.agents.mcp.results import MOST_CHARACTERS, ToolOutput, read_result
 from pytest_termbench.agents.protocol import Assignment, McpServer
 from pytest_termbench.providers.api import Tool
 from pytest_termbench.providers.json_data import Json
 from pytest_termbench.support.secrets import Secrets
+from pytest_termbench.support.text import excerpt
 from pytest_termbench.values.attempt import Call
 from pytest_termbench.values.base import encodable
 from pytest_termbench.values.errors import AttemptError
@@ -95,8 +96,8 @@ class McpServers:
         text = self._shown(output.text)
         return call.model_copy(update={"stderr" if output.failed else "stdout": text, "exit_code": int(output.failed)})
 
-    def _shown(self, text: str, *limit: int) -> str:
-        return bounded(self._hide(encodable(text)), *limit)
+    def _shown(self, text: str, limit: int = MOST_CHARACTERS) -> str:
+        return excerpt(self._hide(encodable(text)), lines=limit, characters=limit)
 
     def _not_reached(self, server: McpServer, cause: Exception) -> AttemptError:
         where = f"(the command {server.command}) did not start" if server.transport == "stdio" else f"at {server.url}"

@@ -1,1 +1,1 @@
-"""The `model` agent: a loop on the host that talks to an OpenAI-compatible endpoint."""
+"""The `model` agent: a loop on the host that talks to a model through any API of `providers`."""

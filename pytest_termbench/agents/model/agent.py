@@ -81,9 +81,7 @@ class ModelAgent(Agent):
         try:
             return _oneshot(conversation) if assignment.mode == "oneshot" else _multiround(conversation)
         except AttemptError as error:
-            # A new error, as a coordinator may raise the same one for every attempt.
-            attempt = conversation.trace.to_attempt(error.stop_reason)
-            raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=attempt) from error
+            raise error.with_attempt(conversation.trace.to_attempt(error.stop_reason)) from error
 
     def close(self) -> None:
         self.client.close()

@@ -55,16 +55,7 @@ class Trace:
 
     def add_reply(self, reply: ModelReply) -> None:
         self.replies.append(reply)
-        self._steps.append(
-            Step(
-                source="agent",
-                text=reply.text,
-                reasoning=reply.reasoning,
-                usage=reply.usage,
-                seconds=round(reply.seconds, 3),
-                cut_off=reply.finish == "cut_off",
-            )
-        )
+        self._steps.append(reply.to_step())
         self.write_log(f"--- reply {len(self.replies)} ({reply.seconds:.1f} s)\n{reply.text}")
 
     def add_call(self, call: Call) -> None:
@@ -92,7 +83,7 @@ class Trace:
             usage=Usage.total(self.requests.spent),
             slips=tuple(self._slips),
             adjustments=tuple(
-                sorted(self.requests.adjustments | (_notice(request, self.replies) if request else set()))
+                sorted(self.requests.adjustments | (_ignored_settings(request, self.replies) if request else set()))
             ),
             sampling=dict(request.sampling) if request else {},
             details=self._details(),
@@ -111,7 +102,7 @@ class Trace:
         return {"reasoning": reasoned} | {name: value for name, value in details.items() if value}
 
 
-def _notice(request: ModelRequest, replies: Sequence[ModelReply]) -> set[str]:
+def _ignored_settings(request: ModelRequest, replies: Sequence[ModelReply]) -> set[str]:
     """Return the signs, over all of an attempt's replies, that the server did not do as it was asked."""
     thinking, reasoned = _thinking_switch(request.sampling), any(reply.reasoned for reply in replies)
     longest = max((reply.usage.output_tokens or 0 for reply in replies), default=0)

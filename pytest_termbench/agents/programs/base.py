@@ -28,7 +28,6 @@ from pytest_termbench.agents.programs.launch import (
 from pytest_termbench.agents.programs.options import ProgramOptions, options_of
 from pytest_termbench.agents.programs.outcome import ProgramOutcome
 from pytest_termbench.agents.programs.prompt import write_prompt
-from pytest_termbench.agents.programs.resuming import ResumingRelay
 from pytest_termbench.agents.programs.task_tools import (
     SERVERS_NOT_SEEN,
     TaskTools,
@@ -38,6 +37,7 @@ from pytest_termbench.agents.programs.task_tools import (
 )
 from pytest_termbench.agents.protocol import Agent, Assignment
 from pytest_termbench.agents.relay.accounting import ProgramClock
+from pytest_termbench.agents.relay.resuming import ResumingRelay
 from pytest_termbench.agents.relay.rules import RelayRules
 from pytest_termbench.agents.relay.server import Relay
 from pytest_termbench.agents.skills import tell_skills
@@ -302,8 +302,7 @@ class ProgramAgent(Agent):
         if client and not relay:
             coordinator.spend(attempt.usage)
         if error := error or _started_without(left_out, variant.agent, output):
-            # A new error, as a coordinator may raise the same one for every attempt.
-            raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=attempt) from error
+            raise error.with_attempt(attempt) from error
         return attempt
 
     def _relay(self, assignment: Assignment, clock: ProgramClock, rules: RelayRules) -> Relay | None:

@@ -13,7 +13,7 @@ from pytest_termbench.agents.protocol import Assignment, McpServer
 from pytest_termbench.values.errors import AttemptError, TermbenchError, WorkspaceDestroyedError
 from pytest_termbench.values.evidence import CommandResult
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace.protocol import OnOutput
+from pytest_termbench.workspace.streams import StreamWorkspace
 
 STEP_SECONDS = 120.0
 """For a command of our own, before or after the program."""
@@ -41,25 +41,13 @@ read -r pid < {pid_file} && [ "$pid" -gt 1 ] && end "$pid"
 """
 
 
-class ProgramWorkspace(Protocol):
+class ProgramWorkspace(StreamWorkspace, Protocol):
     """The part of a workspace that a program needs, which another harness's environment can offer too."""
 
     @property
     def workdir(self) -> str: ...
 
-    def run(
-        self,
-        command: str,
-        *,
-        timeout: float,
-        env: Mapping[str, str] | None = None,
-        stdin: bytes = b"",
-        on_output: OnOutput | None = None,
-    ) -> CommandResult: ...
-
     def stop_agent(self, *, keep_services: bool) -> None: ...
-
-    def tunnel(self, host_port: int) -> int: ...
 
 
 @dataclass(frozen=True)

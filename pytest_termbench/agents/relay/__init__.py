@@ -1,1 +1,1 @@
-"""The host's door to the model, for programs that must not hold the provider's key."""
+"""A server on the host that passes a program's requests on to the model, so that the program holds no key."""

@@ -2,23 +2,53 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from pytest_termbench.agents.relay.accounting import ApiCall
 from pytest_termbench.agents.relay.rules import RelayRules
 from pytest_termbench.agents.relay.trace import RelayTrace, TracedRequest
-from pytest_termbench.agents.relay.withholding import StreamEvent, without
 from pytest_termbench.agents.solution_block import find_block_spans
-from pytest_termbench.providers.api import Api, ToolResult
+from pytest_termbench.providers.api import Api, CallParts, ToolResult
 from pytest_termbench.providers.exchange import Exchange
 from pytest_termbench.providers.json_data import Json
-from pytest_termbench.providers.reasoning import join_thoughts, split_tags
 from pytest_termbench.support.text import one_line
 from pytest_termbench.values.price import Price
 
 OUT_OF_CALLS = "You have used all your tool calls. Finish now: a further call, unless it only submits, is not run."
 
 _MOST_REMARKS = 20
+
+
+@dataclass(frozen=True)
+class StreamEvent:
+    """The lines of one server-sent event, or a line between two events."""
+
+    lines: bytes
+    data: Json | None = None
+    call_parts: CallParts = ()
+
+    def up_to(self, calls: int) -> bytes:
+        """Return the lines, without what belongs to any call after the first `calls`."""
+        dropped = [part for place, part in self.call_parts if place >= calls]
+        if not dropped:
+            return self.lines
+        if any(part is self.data for part in dropped):
+            return b""
+        others = (line for line in self.lines.splitlines(keepends=True) if line.startswith((b"event:", b"id:")))
+        return b"%sdata: %s\n\n" % (b"".join(others), json.dumps(_without(self.data, dropped)).encode())
+
+
+def stream_events(exchange: Exchange) -> Iterator[StreamEvent]:
+    """Yield whole lines only: a key holds no line break, so it cannot hide across two pieces."""
+    lines: list[bytes] = []
+    for line, data in exchange.events():
+        lines.append(line)
+        if data is not None or not line.startswith((b"event:", b"id:", b"data:")):
+            yield StreamEvent(b"".join(lines), data, exchange.call_parts if data else ())
+            lines.clear()
+    if lines:
+        yield StreamEvent(b"".join(lines))
 
 
 class Enforcer:
@@ -57,7 +87,7 @@ class Enforcer:
     def pass_whole(self, api: Api, request: TracedRequest, exchange: Exchange) -> bytes:
         """Trace a whole reply, and return it with the calls that the step limit allows."""
         withheld = api.call_parts(exchange.data)[self._add_reply(request, exchange) :]
-        return json.dumps(without(exchange.data, withheld)).encode() if withheld else exchange.body
+        return json.dumps(_without(exchange.data, withheld)).encode() if withheld else exchange.body
 
     def pass_stream(self, request: TracedRequest, exchange: Exchange, events: Iterator[StreamEvent]) -> Iterator[bytes]:
         """Trace a stream, and yield it with the calls that the step limit allows.
@@ -79,11 +109,24 @@ class Enforcer:
 
     def _add_reply(self, request: TracedRequest, exchange: Exchange) -> int:
         if reply := exchange.reply or exchange.partial_reply():
-            text, tagged = split_tags(reply.text, find_block_spans(reply.text))
-            reasoning, usage = join_thoughts([reply.reasoning, tagged]), exchange.usage.usage(self._price)
-            reply = replace(reply, text=text, reasoning=reasoning, usage=usage, seconds=exchange.call.seconds)
+            reply = exchange.with_details(reply, find_block_spans(reply.text), exchange.usage.usage(self._price))
         return self.trace.add_reply(request, reply, whole=exchange.fault is None)
 
     def _remark(self, remark: str) -> None:
         if len(self.remarks) < _MOST_REMARKS:
             self.remarks.add(remark)
+
+
+def _without(data: Any, parts: list[Json]) -> Any:
+    """Copy JSON, leaving out these very objects, and any list that held nothing else."""
+    dropped = set(map(id, parts))
+
+    def is_dropped(value: Any) -> bool:
+        return id(value) in dropped or (isinstance(value, list) and bool(value) and dropped.issuperset(map(id, value)))
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: copy(item) for name, item in value.items() if not is_dropped(item)}
+        return [copy(item) for item in value if id(item) not in dropped] if isinstance(value, list) else value
+
+    return copy(data)

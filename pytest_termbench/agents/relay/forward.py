@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from pydantic import JsonValue
 
 from pytest_termbench.agents.relay.accounting import ApiCall, FailedCall, ProgramClock, RelayAccount, RequestTimes
-from pytest_termbench.agents.relay.enforcement import Enforcer
+from pytest_termbench.agents.relay.enforcement import Enforcer, StreamEvent, stream_events
 from pytest_termbench.agents.relay.rules import RelayRules
-from pytest_termbench.agents.relay.withholding import StreamEvent, stream_events
 from pytest_termbench.providers.client import (
     LATE_SECONDS,
     LONG_REQUEST_SECONDS,
@@ -107,13 +106,14 @@ class Forwarder:
             amended = self._amend(call, request, stream=whole and (stream or self._client.method.stream))
             return self._send(amended, deliver, failed.append, whole=whole)
 
-        def persist() -> Fault | None:
-            return self._client.persist(send, self._retry_policy or NO_RETRIES, RequestLog(), may_turn_to_stream=whole)
+        def send_with_retries() -> Fault | None:
+            policy = self._retry_policy or NO_RETRIES
+            return self._client.send_with_retries(send, policy, RequestLog(), may_turn_to_stream=whole)
 
         try:
-            fault = persist()
+            fault = send_with_retries()
             if fault and fault.stop is Stop.REQUEST_TIMEOUT:  # The program would wait, and never learn of the loss.
-                fault = persist()
+                fault = send_with_retries()
             if fault:
                 deliver(failed[-1])
         except AttemptError as error:
@@ -142,10 +142,11 @@ class Forwarder:
         client, fault = self._client, failure.fault
         try:
             client.require_service(fault)
-            if (fault.blames_reply or self._was_answered_before(failure.call)) and self._is_programs_doing(failure):
+            if (fault.blames_reply or self._was_answered_before(failure.call)) and self._is_caused_by_program(failure):
                 return None
             own_model = failure.call.model == client.endpoint.model
-            return client.error(fault, fatal=own_model and fault.of_the_account and self._lasts(failure.call, fault))
+            fatal = own_model and fault.of_the_account and self._fails_again(failure.call, fault)
+            return client.error(fault, fatal=fatal)
         except AttemptError as error:
             return error
 
@@ -154,19 +155,19 @@ class Forwarder:
         resumed = self._rules is not None and self._rules.resumed
         return resumed or bool(self.account.working_replies if call.working else self.account.replies)
 
-    def _is_programs_doing(self, failure: FailedCall) -> bool:
+    def _is_caused_by_program(self, failure: FailedCall) -> bool:
         """Say whether the program asked for a model that it cannot have, or the server blames what its model wrote."""
         call, fault = failure.call, failure.fault
         other_model = call.model != self._client.endpoint.model and fault.refusal
-        if not (other_model or fault.blames_model) or not self._lasts(call, fault):
+        if not (other_model or fault.blames_model) or not self._fails_again(call, fault):
             return False
         capped = call.api and call.api.lower_cap(json.loads(call.body or b"{}"), SMALLEST_CAP)
         if fault.stop is not Stop.CONTEXT_OVERFLOW or not capped:
             return True
         # If the history fits beside a tiny cap, the cap is what took the room.
-        return self._lasts(replace(call, body=json.dumps(capped).encode()), fault)
+        return self._fails_again(replace(call, body=json.dumps(capped).encode()), fault)
 
-    def _lasts(self, call: ApiCall, fault: Fault) -> bool:
+    def _fails_again(self, call: ApiCall, fault: Fault) -> bool:
         """Send a request again, for its outcome alone."""
         with self._coordinator.request_slot(), HttpCall(self._client.http, self._longest_wait) as http:
             exchange = Exchange(http, call.api)
@@ -208,7 +209,7 @@ class Forwarder:
                 try:
                     return self._relay(call, exchange, times, deliver, keep, whole=whole)
                 finally:
-                    self._settle(call, exchange, times, replies_before)
+                    self._end_request(call, exchange, times, replies_before)
         except AttemptError as error:
             self.account.stopped = error
             raise
@@ -276,7 +277,7 @@ class Forwarder:
         key_header = (call.api or APIS[self._client.method.api]).key_header
         exchange.start(endpoint.locate(call.route, call.query), endpoint.sign(call.headers, key_header), call.body)
 
-    def _settle(self, call: ApiCall, exchange: Exchange, times: RequestTimes, replies_before: int) -> None:
+    def _end_request(self, call: ApiCall, exchange: Exchange, times: RequestTimes, replies_before: int) -> None:
         fault = exchange.fault
         try:
             abandoned = self._closed and exchange.call.hung_up

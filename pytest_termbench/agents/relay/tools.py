@@ -42,7 +42,7 @@ class ShellTool:
 
 
 @dataclass(frozen=True)
-class Act:
+class Effect:
     """What one call does."""
 
     commands: tuple[str, ...] = ()
@@ -69,19 +69,19 @@ class Toolbox:
         self._rules = rules
         self.has_shell = any(runs_scripts(tool) or self._shell(tool, {}) for tool in self.tools.values())
 
-    def read_call(self, name: str, arguments: Json) -> Act:
+    def read_call(self, name: str, arguments: Json) -> Effect:
         """Say what a call does. One to a tool that is not among those offered does nothing."""
         tool = self.tools.get(name) or self.tools.get(name.rpartition(".")[2])
         if tool is None and self.tools and name not in self._rules.shell_tools:
-            return Act()
+            return Effect()
         tool = tool or Tool(name, "", {})
         if runs_scripts(tool) and name not in self._rules.shell_tools and not server_of(name, self._rules.mcp_tools):
             return self._read_script("\n".join(_texts(arguments)))
-        return self._read_act(tool, arguments)
+        return self._read_effect(tool, arguments)
 
-    def _read_act(self, tool: Tool, arguments: Json) -> Act:
+    def _read_effect(self, tool: Tool, arguments: Json) -> Effect:
         if server_of(tool.name, self._rules.mcp_tools):
-            return Act()
+            return Effect()
         shell, name = self._shell(tool, arguments), " ".join(_words(tool.name))
         commands = _commands_in(arguments, shell.argument) if shell else ()
         named = self._rules.submit and re.fullmatch(self._rules.submit, ("\n".join(commands) or tool.name).strip())
@@ -89,25 +89,25 @@ class Toolbox:
         if shell is None:
             ends = named or _ENDS_WORK.fullmatch(name) or _says_it_ends_work(tool)
             waits_for = next(sessions, None) if name == "wait" else None
-            return Act(session=waits_for, last_words="\n".join(_texts(arguments)) if ends else None)
+            return Effect(session=waits_for, last_words="\n".join(_texts(arguments)) if ends else None)
         if shell.types_input or str(arguments.get("is_input")).lower() == "true":
-            return Act(tuple(filter(None, commands)), session=next(sessions, ""))
+            return Effect(tuple(filter(None, commands)), session=next(sessions, ""))
         printed = _printed_by("\n".join(commands))
-        return Act(commands, last_words="" if named and printed is None else printed)
+        return Effect(commands, last_words="" if named and printed is None else printed)
 
-    def _read_script(self, script: str) -> Act:
+    def _read_script(self, script: str) -> Effect:
         """Join what a script's own calls do. It is one call, as a shell command that runs several is."""
-        acts, folders, unreadable = [], [], False
+        effects, folders, unreadable = [], [], False
         for inner in inner_calls(script):
             tool, arguments = Tool(inner.name or "", "", {}), inner.arguments
-            acts.append(self._read_act(tool, arguments))
+            effects.append(self._read_effect(tool, arguments))
             folders += [text_at(arguments, "workdir")]
             shell = self._shell(tool, arguments)
             absent = "" if shell and shell.types_input and arguments else None
             unreadable |= inner.name is None or (shell is not None and arguments.get(shell.argument, absent) is None)
-        session = acts[0].session if len(acts) == 1 else None
-        commands = tuple(command for act in acts for command in act.commands)
-        return Act(commands, session, folders=tuple(filter(None, folders)), unreadable=unreadable)
+        session = effects[0].session if len(effects) == 1 else None
+        commands = tuple(command for effect in effects for command in effect.commands)
+        return Effect(commands, session, folders=tuple(filter(None, folders)), unreadable=unreadable)
 
     def _shell(self, tool: Tool, arguments: Json) -> ShellTool | None:
         if tool.name in self._rules.shell_tools:

@@ -17,10 +17,9 @@ from typing import Any
 from pytest_termbench.agents.relay.mcp_tools import servers_offered
 from pytest_termbench.agents.relay.results import Output, read_output
 from pytest_termbench.agents.relay.rules import RelayRules
-from pytest_termbench.agents.relay.tools import Act, Toolbox
+from pytest_termbench.agents.relay.tools import Effect, Toolbox
 from pytest_termbench.providers.api import Finish, ModelReply, ProgramRequest, ToolCall, ToolResult
-from pytest_termbench.providers.json_data import dig
-from pytest_termbench.providers.reasoning import words_in
+from pytest_termbench.providers.json_data import dig, words_in
 from pytest_termbench.values.attempt import Call, Step
 from pytest_termbench.values.stop import Stop
 
@@ -38,7 +37,7 @@ _Answer = tuple[ToolCall, ToolResult]
 @dataclass(eq=False)
 class _Call:
     asked: ToolCall
-    act: Act
+    effect: Effect
     reply: "_Reply" = field(repr=False)
     presumed: bool
     """It counts before any result shows that it was run."""
@@ -103,12 +102,12 @@ class RelayTrace:
     @property
     def lacks_shell(self) -> bool:
         """Say whether there were calls, and yet no tool is known as a shell."""
-        acts = self._acts()
-        return bool(acts) and not (self._has_shell or any(act.commands for act in acts))
+        effects = self._effects()
+        return bool(effects) and not (self._has_shell or any(effect.commands for effect in effects))
 
     @property
     def has_unreadable_commands(self) -> bool:
-        return any(act.unreadable for act in self._acts())
+        return any(effect.unreadable for effect in self._effects())
 
     @property
     def out_of_calls(self) -> bool:
@@ -156,32 +155,32 @@ class RelayTrace:
     def add_reply(self, request: TracedRequest, reply: ModelReply | None, *, whole: bool) -> int:
         """Record a reply, and return how many of its calls the program may have."""
         toolbox, sound = request.toolbox, whole and reply is not None and reply.finish != "cut_off"
-        acts = [toolbox.read_call(call.name, call.parse_arguments() or {}) for call in (reply.calls if reply else ())]
+        effects = [
+            toolbox.read_call(call.name, call.parse_arguments() or {}) for call in (reply.calls if reply else ())
+        ]
         with self._lock:
             self._used, request.reserved = self._used - request.reserved, 0
             if reply is None:
                 return 0
-            step = Step(source="agent", text=reply.text, reasoning=reply.reasoning, usage=reply.usage)
-            step = step.model_copy(update={"seconds": round(reply.seconds, 3), "cut_off": reply.finish == "cut_off"})
-            added = _Reply(step, shown=whole and (request.working or request.continues))
-            for number, (asked, act) in enumerate(zip(reply.calls, acts, strict=True), 1):
-                waits_for = self._running.get(act.session or "") if act.only_waits else None
-                free = waits_for is not None or (act.last_words is not None and number == len(acts))
+            added = _Reply(reply.to_step(), shown=whole and (request.working or request.continues))
+            for number, (asked, effect) in enumerate(zip(reply.calls, effects, strict=True), 1):
+                waits_for = self._running.get(effect.session or "") if effect.only_waits else None
+                free = waits_for is not None or (effect.last_words is not None and number == len(effects))
                 if request.working and not free and self.out_of_calls:
                     break
-                self._add_call(_Call(asked, act, added, sound and request.working and not free, waits_for=waits_for))
+                self._add_call(_Call(asked, effect, added, sound and request.working and not free, waits_for=waits_for))
             self._replies.append(added)
             if whole:
                 request.replies.append(added)
             if whole and request.working:
                 self._worked, self._last_finish = True, reply.finish
-                self.concluded = all(call.act.last_words is not None for call in added.calls)
+                self.concluded = all(call.effect.last_words is not None for call in added.calls)
             self.over_limit |= sound and bool(reply.calls) and not added.calls
             return len(added.calls)
 
-    def _acts(self) -> list[Act]:
+    def _effects(self) -> list[Effect]:
         with self._lock:
-            return [call.act for reply in self._replies for call in reply.calls if call.counted]
+            return [call.effect for reply in self._replies for call in reply.calls if call.counted]
 
     def _add_call(self, call: _Call) -> None:
         call.reply.calls.append(call)
@@ -227,8 +226,8 @@ class RelayTrace:
         return None
 
     def _add_result(self, call: _Call, result: ToolResult) -> None:
-        act, target = call.act, call.waits_for or call
-        of_command = bool(act.commands) or act.session is not None or act.unreadable
+        effect, target = call.effect, call.waits_for or call
+        of_command = bool(effect.commands) or effect.session is not None or effect.unreadable
         output = read_output(result.content, failed=result.failed, of_command=of_command)
         call.outputs.append(output)
         target.seconds = time.monotonic() - target.reply.at
@@ -241,8 +240,8 @@ class RelayTrace:
             return
         if not call.counted and self.out_of_calls:
             # It was let through as free. One that only printed a marker is as if it had been held back.
-            self.over_limit |= act.last_words is None or call is call.reply.calls[0]
-            if act.last_words is not None:
+            self.over_limit |= effect.last_words is None or call is call.reply.calls[0]
+            if effect.last_words is not None:
                 return
         self._set_counted(call, True)
 
@@ -250,7 +249,7 @@ class RelayTrace:
 def _to_step(reply: _Reply, ids: Counter[str]) -> Step | None:
     """Return a reply's step. What a call only submitted joins its words. `ids` counts the ids given so far."""
     calls = tuple(_to_call(call, ids) for call in reply.calls if call.counted)
-    submitted = [call.act.last_words for call in reply.calls if not (call.counted or call.outputs) and reply.shown]
+    submitted = [call.effect.last_words for call in reply.calls if not (call.counted or call.outputs) and reply.shown]
     text = "\n".join(filter(None, [reply.step.text, *submitted]))
     if calls or (reply.shown and (text or not reply.calls)):
         return reply.step.model_copy(update={"text": Step(source="agent", text=text).text, "calls": calls})
@@ -260,12 +259,12 @@ def _to_step(reply: _Reply, ids: Counter[str]) -> Step | None:
 def _to_call(call: _Call, ids: Counter[str]) -> Call:
     asked, outputs, name = call.asked, call.outputs, call.asked.id or "call"
     ids[name] += 1
-    arguments, commands = asked.parse_arguments(), call.act.commands
+    arguments, commands = asked.parse_arguments(), call.effect.commands
     arguments = {"text": asked.arguments} if arguments is None else arguments
     traced = Call(
         id=name if asked.id and ids[name] == 1 else f"{name}#{ids[name]}",
         tool=asked.name,
-        arguments=arguments | ({"workdir": list(call.act.folders)} if call.act.folders else {}),
+        arguments=arguments | ({"workdir": list(call.effect.folders)} if call.effect.folders else {}),
         command="\n".join(commands) if commands else None,
         parts=commands if len(commands) > 1 else (),
         output_missing=True,

@@ -31,8 +31,7 @@ class HandAgent(Agent):
         try:
             return work.write_script() if assignment.mode == "oneshot" else work.use_shell()
         except AttemptError as error:
-            error.attempt = work.attempt(error.stop_reason)
-            raise
+            raise error.with_attempt(work.attempt(error.stop_reason)) from error
 
 
 class _Work:
@@ -102,7 +101,7 @@ class _Work:
                 self._steps.append(Step(source="agent", text=own[1]))
                 return self.attempt(Stop.FINISHED, VERDICTS[own[0]])
             else:
-                self._obey(*own)
+                self._run_own_command(*own)
         return self._stopped(Stop.AGENT_TIMEOUT)
 
     @property
@@ -110,7 +109,7 @@ class _Work:
         limit = self._assignment.time_limit
         return None if limit is None else max(limit - self._seconds, 0)
 
-    def _obey(self, word: str, rest: str) -> None:
+    def _run_own_command(self, word: str, rest: str) -> None:
         """Carry out one of our own commands that is no verdict."""
         assignment = self._assignment
         if word == "quit":
