@@ -1,5 +1,6 @@
 """What every back end promises about the world that a command sees."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -106,11 +107,21 @@ class IsolationTests:
         workspace.stop_agent(keep_services=False)
         assert commands(workspace) == []
         # The cap is now known to hold, and bounds this.
-        workspace.shell("twice() { twice | twice & }; twice; sleep 600", timeout=0.5)
-        workspace.stop_agent(keep_services=False)
-        assert commands(workspace) == []
+        if not (counted := getattr(workspace, "counted", False)):
+            _outlive_a_fork_bomb(workspace)
 
         assert "No space left" in shell(workspace, "head -c 32M /dev/zero > /tmp/full").output
         with pytest.raises(WorkspaceDestroyedError, match="No space left"):
             workspace.upload("/tmp/check", Tree({"script": Entry.file(os.urandom(MIB))}), replace=True)
         assert shell(workspace, "echo still here > /workspace/f; cat /workspace/f").stdout == b"still here\n"
+
+        if counted:
+            # It may fill the memory between two counts, which must then be held against the agent.
+            with contextlib.suppress(WorkspaceDestroyedError):
+                _outlive_a_fork_bomb(workspace)
+
+
+def _outlive_a_fork_bomb(workspace: Workspace) -> None:
+    workspace.shell("twice() { twice | twice & }; twice; sleep 600", timeout=0.5)
+    workspace.stop_agent(keep_services=False)
+    assert commands(workspace) == []

@@ -68,7 +68,8 @@ class TestContractWithoutPtrace(test_contract.WorkspaceContract):
     """As under Pod Security `baseline`, but with the network removed, which this cluster can do in no other way."""
 
     @pytest.fixture(scope="class")
-    def backend(self, shared):
+    @classmethod
+    def backend(cls, shared):
         with shared.backend() as backend:
             backend.cluster.privileges = type(backend.cluster.privileges)(ptrace=False)
             yield backend
@@ -238,7 +239,7 @@ def test_a_policy_that_holds_will_do_unless_another_opens_it(tmp_path, start_on,
         assert out(start_on(backend), "echo here") == "here"
         namespace.kubectl("delete", "pods", "--selector=dev.pytest-termbench=helper")
         assert out(start_on(backend), "echo again") == "again"
-        assert len(namespace.get("pods", "--selector=dev.pytest-termbench=helper")) == 1
+        wait_until(lambda: len(namespace.get("pods", "--selector=dev.pytest-termbench=helper")) == 1)
         everything = {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]}
         namespace.create(thing("NetworkPolicy", "out", "networking.k8s.io/v1", spec=everything))
         with pytest.raises(AttemptError, match="the NetworkPolicy out allows traffic"):

@@ -18,6 +18,7 @@ _SET_DUMPABLE, _SET_NAME, _SET_SECCOMP, _CAPBSET_DROP = 4, 15, 22, 24
 _CAP_SYS_PTRACE = 19
 _CAPABILITY_VERSION = 0x20080522
 _UNUSED_GROUP = 65533
+_SCHED_SETATTR, _RESET_ON_FORK, _SLICE = {"x86_64": 314, "aarch64": 274}, 1, 300_000
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _SIGNAL_INFO = struct.Struct("IiiI112x")
 _SENT_BY_KILL = 0
@@ -96,6 +97,17 @@ class AsOwnerOf:
         _libc.setfsgid(gid)
         _libc.setfsuid(uid)
         _prctl(_SET_DUMPABLE, 0)  # The change has reset it to the kernel's default.
+
+
+def wake_promptly() -> None:
+    """Ask for a short time slice, by which Linux 6.12 and later run this process ahead of a crowd. Children lose it."""
+    request = ctypes.create_string_buffer(
+        struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, _RESET_ON_FORK, 0, 0, _SLICE, 0, 0)
+    )
+    try:  # noqa: SIM105
+        system_call(_SCHED_SETATTR[os.uname().machine], 0, ctypes.addressof(request), 0)
+    except (OSError, KeyError):
+        pass
 
 
 def _held_capabilities() -> int:

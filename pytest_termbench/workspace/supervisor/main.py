@@ -111,6 +111,8 @@ class Supervisor:
 
     def do_shell(self, number: int, command: bytes, timeout: float, limit: int, room: int) -> None:
         self._launcher.commands += 1
+        for action in self._launcher.on_spawn:  # The shell starts its processes by itself.
+            action()
         job = ShellJob(self._jobs, number, timeout, limit, room)
         try:
             self._shell.execute(job, command)

@@ -10,7 +10,7 @@ import time
 
 from . import processes
 from .kernel_files import read
-from .linux import signal
+from .linux import signal, wake_promptly
 from .wire import MAX_FILES
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .loop import Loop
 
 _INTERVAL = 0.1
-_BOMB_INTERVAL = 0.02
+_BOMB_INTERVAL, _ALERT_SECONDS = 0.01, 1.0
 
 
 def _total(path: str, *names: bytes) -> int:
@@ -68,16 +68,29 @@ class ProcessCap:
         self._loop, self._limit = loop, limit
         self._doomed: set[int] = set()
         self._stopped: set[int] = set()
-        self._scanned = 0.0
+        self._scanned = self._changed = 0.0
+        self._last_count = 0
+        counters = (f"/sys/fs/cgroup/{folder}pids.current" for folder in ("", "pids/"))
+        self._counter = next((path for path in counters if read(path) == b"1\n"), "")  # So it is ours alone.
+        wake_promptly()
 
     def wake(self) -> None:
+        """Count often for a while, as a command is beginning."""
+        if not self._is_alert():
+            self._loop.cancel(self._enforce)
+        self._changed = time.monotonic()
         self._loop.within(_BOMB_INTERVAL, self._enforce)
 
+    def _is_alert(self) -> bool:
+        return time.monotonic() - self._changed < _ALERT_SECONDS
+
     def _enforce(self) -> None:
+        if (count := self._count()) != self._last_count:
+            self._last_count, self._changed = count, time.monotonic()
         if processes.has_children():
-            self.wake()
+            self._loop.within(_BOMB_INTERVAL if self._is_alert() else _INTERVAL, self._enforce)
         self._doomed.clear()
-        if len(processes.pids()) < self._limit:
+        if count < self._limit:
             if time.monotonic() - self._scanned < 5 * _INTERVAL:
                 return
             self._scanned, table = time.monotonic(), processes.scan()
@@ -88,6 +101,10 @@ class ProcessCap:
         processes.send([-1], signal.SIGSTOP)
         processes.end(self._excess)
         processes.send(set(processes.pids()) - self._stopped, signal.SIGCONT)
+
+    def _count(self) -> int:
+        """Return the number of others, from the control group if it can be read, as a listing takes too long."""
+        return int(counted) - 1 if (counted := read(self._counter)) else len(processes.pids())
 
     def _excess(self, table: processes.Table) -> set[int]:
         sizes: dict[int, int] = {}
