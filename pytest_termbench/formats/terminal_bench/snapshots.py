@@ -17,7 +17,7 @@ from pytest_termbench.workspace.spec import MIB
 _MAX_ENTRIES = 300
 _MAX_BYTES = 2 * MIB
 _CLOCK = "/logs/.clock"
-_PATH = re.compile(r"(?<![\w./:~])/(?!proc|dev|sys|logs|tests)\w[\w./-]*")
+_PATH = re.compile(r"(?<![\w./:~])/(?!(?:proc|dev|sys|logs|tests)(?![\w-]))\w[\w./-]*")
 
 
 def small_snapshot(workspace: Workspace) -> Tree:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.tasks import IS_DONE, PYTEST_FILE, WORK, attempt, verifier, write_task
+from tests.support.tasks import PYTEST_FILE, WORK, attempt, verifier, write_task
 
 heavy = pytest.mark.heavy
 
@@ -164,11 +164,13 @@ def test_work_that_overruns_is_stopped(tmp_path, docker):
 
 
 @heavy
-@pytest.mark.parametrize("then", ["sleep 600", "true"])
-def test_a_background_job_that_finishes_late_earns_nothing(tmp_path, docker, then):
-    test_sh = verifier(before=f"sleep 1; touch /tmp/go; until {IS_DONE}; do sleep .1; done; sleep .3")
-    folder = write_task(tmp_path, "[agent]\ntimeout_sec = 1", {"tests/test.sh": test_sh})
-    outcome = attempt(folder, docker, f"(until [ -e /tmp/go ]; do sleep .05; done; {WORK}) &", then)
+@pytest.mark.parametrize(("then", "answer"), [("sleep 600", "/app/answer"), ("true", "/processed")])
+def test_a_background_job_that_finishes_late_earns_nothing(tmp_path, docker, then, answer):
+    is_done = f"test -s {answer}"
+    test_sh = verifier(is_done, before=f"sleep 1; touch /tmp/go; until {is_done}; do sleep .1; done; sleep .3")
+    files = {"tests/test.sh": test_sh, "instruction.md": f"Write 42 to {answer}."}
+    folder = write_task(tmp_path, "[agent]\ntimeout_sec = 1", files)
+    outcome = attempt(folder, docker, f"(until [ -e /tmp/go ]; do sleep .05; done; echo 42 > {answer}) &", then)
     assert (outcome.score.status, outcome.score.raw_reward) == ("fail", 1), outcome
     assert "after the time limit" in outcome.score.misses[0].message
 
