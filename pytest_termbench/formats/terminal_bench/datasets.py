@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from pytest_termbench.formats.terminal_bench.registry import TaskSource, look_up
+from pytest_termbench.formats.terminal_bench.registry import TaskSource, look_up, without_login
 from pytest_termbench.support.places import datasets_folder
 from pytest_termbench.values.errors import InputError
 
@@ -66,7 +66,7 @@ def _state(folder: Path) -> list[tuple[str, int]]:
 
 
 def _checkout(url: str, revision: str, say: Callable[[str], None], name: str = "repository") -> Path:
-    shown = re.sub(r"//[^/@]*@", "//", url)
+    shown = without_login(url)
     if url.startswith("-") or not re.fullmatch(r"\w[\w./+@-]*", revision):
         raise InputError(f"{shown}@{revision} is not a git URL with a commit, tag or branch")
 

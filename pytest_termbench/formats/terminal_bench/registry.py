@@ -48,6 +48,11 @@ def look_up(source: str, registry: str) -> tuple[str, list[TaskSource]]:
     return dataset.name, [task if task.git_url else _located(task, path.parent) for task in dataset.tasks]
 
 
+def without_login(url: str) -> str:
+    """Return the URL without its user and password."""
+    return re.sub(r"^(\w[\w+.-]*://)[^/]*@", r"\1", url)
+
+
 def _located(task: TaskSource, beside: Path) -> TaskSource:
     """Make a local path absolute. It starts at the registry's folder or, as in Harbor, at the current one."""
     folder = beside / task.path if (beside / task.path).is_dir() else Path(task.path)
@@ -59,7 +64,9 @@ def _from_server(source: str, url: str) -> _Dataset:
     kept = datasets_folder() / f"{hashlib.sha256(f'{url} {source}'.encode()).hexdigest()[:16]}.json"
     if kept.is_file():
         return _Dataset.model_validate_json(kept.read_bytes())
-    shown = re.sub(r"//[^/@]*@", "//", url).partition("?")[0]
+    shown = without_login(url).partition("?")[0]
+    if without_login(url) != url:  # urllib would take it for a part of the host's name, and quote it in its error.
+        raise InputError(f"cannot read the registry {shown}: a login in its URL is not supported; download the file")
     try:
         with urllib.request.urlopen(url, timeout=60) as response:
             dataset = _choose(source, shown, decode_text(response.read(_MAX_BYTES)))

@@ -77,6 +77,13 @@ def test_a_remote_registry_is_asked_once(tmp_path, repository):
     assert names(folder) == ["one"]
 
 
+@pytest.mark.parametrize("password", ["sesame", "open@sesame"])
+def test_a_login_in_a_registrys_url_is_refused_and_not_shown(password):
+    with pytest.raises(InputError, match=r"registry http://127\.0\.0\.1/registry\.json: a login") as raised:
+        fetch_dataset("mine", f"http://user:{password}@127.0.0.1/registry.json", print)
+    assert "sesame" not in str(raised.value)
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
