@@ -43,15 +43,16 @@ class PackVerifier:
 
     def ready(self, backend: Backend, conditions: Conditions) -> Workspace:
         """Return the running verifier's workspace: a new one if the last has ended."""
+        seconds = conditions.scale(_START_SECONDS)
         if self._workspace is not None:
             with suppress(AttemptError):  # A lost link is an error of the attempt that met it, and not of this one.
-                if self._healthy():
+                if self._healthy(seconds):
                     return self._workspace
             self.close()
         self._workspace = backend.start(self._spec(conditions))
         with Stopwatch() as waited:
-            while not self._healthy():
-                if waited.seconds > conditions.scale(_START_SECONDS):
+            while not self._healthy(seconds):
+                if self._workspace is None or waited.seconds > seconds:
                     self.close()
                     where = f"port {self._container.listen_port}, {self._container.healthcheck_path}"
                     problem = f"the verifier never answered on {where}; is its server the image's ENTRYPOINT?"
@@ -89,9 +90,9 @@ class PackVerifier:
         if workspace is not None:
             workspace.close()
 
-    def _healthy(self) -> bool:
+    def _healthy(self, timeout: float) -> bool:
         try:
-            status, _ = self.call(self._container.healthcheck_path, None, _START_SECONDS)
+            status, _ = self.call(self._container.healthcheck_path, None, timeout)
         except NoReplyError:
             return False
         return 200 <= status < 300

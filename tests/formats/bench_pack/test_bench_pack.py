@@ -1,6 +1,8 @@
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,8 @@ from pytest_termbench.formats.bench_pack.manifest import VerifierContainer
 from pytest_termbench.formats.bench_pack.result import PackResult, attempt_of
 from pytest_termbench.formats.bench_pack.verifier import VerifierPool
 from pytest_termbench.values.errors import InputError
+from pytest_termbench.values.settings import Conditions
+from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.project import Project, model
 
 RIGHT = solution("echo ok > /tmp/answer")
@@ -104,6 +108,18 @@ def test_attempts_in_flight_never_share_a_verifier_and_a_free_one_is_used_again(
         assert first is not second
     with pool.borrow() as later:
         assert later in (first, second)
+
+
+def test_a_verifier_that_listens_before_it_answers_gets_the_scaled_time(tmp_path, local, monkeypatch):
+    monkeypatch.setattr("pytest_termbench.formats.bench_pack.verifier._START_SECONDS", 0.1)
+    server = "s = h.HTTPServer(('127.0.0.1', 4040), h.SimpleHTTPRequestHandler); time.sleep(0.4); s.serve_forever()"
+    pool = VerifierPool(tmp_path, VerifierContainer(listenPort=4040, healthcheckPath="/"))
+
+    with closing(local.start(WorkspaceSpec())) as workspace, pool.borrow() as verifier:
+        workspace.shell(f'python -c "import time, http.server as h; {server}" &', timeout=60)
+        stand_in_backend = SimpleNamespace(start=lambda spec: workspace)
+
+        assert verifier.ready(stand_in_backend, Conditions(timeout_multiplier=600)) is workspace
 
 
 def test_a_server_that_only_streams_serves_the_verifier_with_the_users_prompt(project):
