@@ -1,4 +1,6 @@
+import errno
 import json
+from pathlib import Path
 
 import pytest
 
@@ -164,3 +166,21 @@ def test_a_trial_of_several_steps_is_judged_by_all_of_them(tmp_path, reward, exc
     (record,) = run.records.values()
     assert (record.score, record.stop_reason, record.usage.input_tokens) == (*expected, 6)
     assert [step.text for step in run.transcript(record).attempt.steps] == ["one", "two"]
+
+
+def test_files_that_a_container_kept_to_itself_cost_the_trace_and_not_the_result(tmp_path, monkeypatch):
+    trial = write_trial(tmp_path / "job", "a", 1, trajectory={"steps": []})
+    (trial / "agent/oracle.txt").write_text("kept")
+    really_open = Path.open
+
+    def open_as_another_user(path, *args, **options):  # A file's mode would not hold if the tests run as root.
+        if path.parent == trial / "agent":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return really_open(path, *args, **options)
+
+    monkeypatch.setattr(Path, "open", open_as_another_user)
+    run = load_run(import_job(tmp_path / "job", tmp_path / "run"))
+
+    (record,) = run.records.values()
+    assert record.score == 100
+    assert {name for name, text in run.transcript(record).logs.items() if "denied" in text} == {"oracle", "import"}

@@ -37,7 +37,7 @@ def _read_folder(trial: Path, folder: Path) -> Transcript:
                 ours = from_atif(trajectory)
                 return ours.model_copy(update={"logs": {**logs, **ours.logs}})
             steps = [_step(step) for step in trajectory["steps"]]
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             logs["import"] = f"agent/trajectory.json could not be read: {error!r}"[:500]
     prompt = next((step.text for step in steps if step.source == "user"), "")
     return Transcript(
@@ -51,9 +51,12 @@ def _is_own_file(trial: Path, path: Path) -> bool:
 
 
 def _tail(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _LOG_BYTES, 0))
-        return file.read().decode(errors="replace")
+    try:
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - _LOG_BYTES, 0))
+            return file.read().decode(errors="replace")
+    except OSError as error:  # A container's root may have written it for itself alone.
+        return f"{path.name} could not be read: {error.strerror}"
 
 
 def _step(step: Json) -> Step:
