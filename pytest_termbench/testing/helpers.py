@@ -93,8 +93,10 @@ def serving(handle: Callable[[socket.socket], object]) -> Iterator[int]:
 
     with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server.server_address[1]
-        server.shutdown()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
 
 
 def copy(source: socket.socket, target: socket.socket) -> None:

@@ -1,5 +1,10 @@
 """The contract suite as another package uses it."""
 
+import contextlib
+import threading
+
+from pytest_termbench.testing.helpers import echo, serving
+
 SUITE = """
 import pytest
 from pytest_termbench import AttemptError
@@ -43,3 +48,14 @@ def test_one_fixture_runs_it_refusals_skip_and_a_flaw_explains_itself(local, pyt
     result.stdout.fnmatch_lines(["E * At index 1 diff: b'' != b'no newline'"])
     reasons = ["no tunnels", "one size only", "Flawed*`user: root`*", "Flawed*`services`*", "no start_watching*"]
     result.stdout.fnmatch_lines_random([f"SKIPPED*refuses this: *{reason}" for reason in reasons])
+
+
+def test_a_test_that_is_skipped_or_fails_leaves_no_server_running():
+    earlier = set(threading.enumerate())
+
+    with contextlib.suppress(ZeroDivisionError), serving(echo):
+        (thread,) = (each for each in set(threading.enumerate()) - earlier if "serve_forever" in each.name)
+        raise ZeroDivisionError
+
+    thread.join(10)
+    assert not thread.is_alive()
