@@ -3,7 +3,6 @@
 import difflib
 import importlib
 import pkgutil
-import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any
@@ -42,7 +41,7 @@ def _modules() -> list[str]:
 def _kinds_in(name: str) -> dict[str, str]:
     module, package = importlib.import_module(f"{_PACKAGE}.{name}"), vars(importlib.import_module(_PACKAGE))
     # A module such as `files` would hide the function for another distribution's check of that name.
-    for each in [each for each in package if f"{_PACKAGE}.{each}" in sys.modules]:
+    for each in _modules():
         package.pop(each, None)
     return {
         value.kind: f"{module.__name__}:{attribute}"

@@ -1,10 +1,11 @@
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_termbench.scoring import checks
+from pytest_termbench.scoring import checks, registry
 from pytest_termbench.values.errors import InputError
 
 NEW_CHECK = """
@@ -66,3 +67,23 @@ def test_a_wrong_call_is_explained(call, message):
 def test_an_unknown_function_gets_a_suggestion():
     with pytest.raises(AttributeError, match="did you mean 'only_changes'"):
         checks.only_change("a")
+
+
+def test_kinds_are_found_while_another_thread_imports_into_their_package():
+    def bind_names():
+        for _ in range(2000):
+            for name in (names := [f"module_{number}" for number in range(20)]):
+                setattr(checks, name, None)
+            for name in names:
+                delattr(checks, name)
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            binding = pool.submit(bind_names)
+            while not binding.done():
+                assert "file" in registry._kinds_in.__wrapped__("files")
+    finally:
+        sys.setswitchinterval(usual)
+    binding.result()

@@ -75,10 +75,11 @@ def imports(source: str) -> list[str]:
 
 
 def _parse(source: str) -> ast.Module | None:
-    # A filter for this file name alone: `catch_warnings` would swap the filters of every thread.
-    warnings.filterwarnings("ignore", module=_FILE_NAME)
     try:
         with _PARSING:
+            # For this file name alone, as `catch_warnings` would swap the filters of every thread. Under the lock, as
+            # adding the filter again removes it for a moment.
+            warnings.filterwarnings("ignore", module=_FILE_NAME)
             module = ast.parse(source, _FILE_NAME)
         ast.unparse(module)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
