@@ -118,5 +118,5 @@ def test_a_script_too_long_to_count_gets_no_efficiency(monkeypatch):
     budgets = [checks.budget(1, 2)]
     assert grade(attempt("a"), efficiency=budgets).efficiency == 2
     monkeypatch.setattr(deadline, "SECONDS", 0.2)
-    score = grade(attempt(*["a | b | c\n" * 100] * 100_000), efficiency=budgets)
+    score = grade(attempt(*["a | b | c\n" * 100] * 5000), efficiency=budgets)
     assert (score.status, score.score, score.efficiency, score.details) == ("pass", 75, 0, {})

@@ -11,8 +11,9 @@ from pytest_termbench.formats.bench_pack.format import BenchPackFormat
 from pytest_termbench.formats.bench_pack.manifest import VerifierContainer
 from pytest_termbench.formats.bench_pack.result import PackResult, attempt_of
 from pytest_termbench.formats.bench_pack.verifier import VerifierPool
-from pytest_termbench.values.errors import InputError
-from pytest_termbench.values.settings import Conditions
+from pytest_termbench.values.errors import AttemptError, InputError
+from pytest_termbench.values.settings import Conditions, Settings, Variant
+from pytest_termbench.values.trial import Trial
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.project import Project, model
 
@@ -132,10 +133,12 @@ def test_a_server_that_only_streams_serves_the_verifier_with_the_users_prompt(pr
     assert server.requests[-1].messages[0] == {"role": "system", "content": "Be brief."}
 
 
-def test_an_agent_program_is_refused_by_name(project):
-    result = project.run("pack", "-x", "--agent=command", "--bench-agent-command=true", workspace="docker")
+def test_an_agent_program_is_refused_by_name(tmp_path):
+    task, *_ = BenchPackFormat().load(write_pack(tmp_path / "pack"))
+    trial = Trial(task.scenario, Variant(name="ours", agent="command"), 1, Settings())
 
-    result.stdout.fnmatch_lines(["*only the agents model, reference, noop, not command*"])
+    with pytest.raises(AttemptError, match="only the agents model, reference, noop, not command"):
+        task.stage(trial, agent=None, backend=None).__enter__()
 
 
 @pytest.mark.parametrize(

@@ -106,9 +106,10 @@ def test_every_key_is_documented():
 def test_the_shipped_packs_fit_the_schema(validators):
     paths = sorted(shipped("scenarios").glob("*/*.yaml"))
     assert paths
+    scenarios, loader = ScenarioFormat(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     for path in paths:
-        kind = "scenario" if ScenarioFormat().load(path) else "pack"
-        validators[kind].validate(yaml.safe_load(path.read_text(encoding="utf-8")))
+        kind = "scenario" if scenarios.load(path) else "pack"
+        validators[kind].validate(yaml.load(path.read_bytes(), loader))
 
 
 @pytest.mark.parametrize(
