@@ -1,4 +1,4 @@
-"""The format seam."""
+"""What a format of tasks implements."""
 
 from __future__ import annotations
 

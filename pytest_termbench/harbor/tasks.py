@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from pathlib import Path
 
+from pytest_termbench.formats.layouts import TASK_FILE
 from pytest_termbench.formats.terminal_bench.definition import Definition
 from pytest_termbench.values.errors import InputError, InputWarning
 from pytest_termbench.values.scenario import ScenarioInfo
@@ -12,7 +13,7 @@ from pytest_termbench.values.scenario import ScenarioInfo
 def recognise(folder: Path, checksum: str) -> ScenarioInfo | None:
     """Describe the task in `folder`, if it is still the one that Harbor ran."""
     try:
-        if not (folder / "task.toml").is_file() or _checksum(folder) != checksum:
+        if not (folder / TASK_FILE).is_file() or _checksum(folder) != checksum:
             return None
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             return Definition.read(folder).scenario()

@@ -90,8 +90,8 @@ class _Shell:
         """Return the commands that the program put round the model's."""
         return _spelt_out(self.script).difference(*map(_spelt_out, self.commands))
 
-    def hands_over(self, act: Act) -> bool:
-        """Say whether an act is a further shell that the program put in between."""
+    def is_inner_shell(self, act: Act) -> bool:
+        """Return True if an act is a further shell that the program put in between."""
         script = _script_of(_command(act)) if act.kind in _EXECUTIONS else ""
         return bool(script) and script in self.script and not any(script in command for command in self.commands)
 
@@ -147,7 +147,7 @@ def _from_calls(acts: Sequence[Act], attempt: Attempt) -> Iterator[Act]:
         shell = shells.get(act.parent)
         if act.parent in inside:
             inside.add(act.number)
-        elif shell and shell.hands_over(act):
+        elif shell and shell.is_inner_shell(act):
             shells[act.number] = shell
         elif shell and not shell.is_for_the_program(act):
             inside.add(act.number)
@@ -175,7 +175,7 @@ def _as_asked_for(act: Act) -> Act:
 
 
 def _names(text: str, path: str) -> bool:
-    """Say whether a text names a path. Programs keep their own files outside the working directory."""
+    """Return True if a text names a path. Programs keep their own files outside the working directory."""
     spellings = [path, _HOME.sub("~/", path)] if path.startswith("/") else [path.rpartition("/")[2]]
     return any(each in text and re.search(rf"(?<![\w-]){re.escape(each)}(?![\w-]|\.\w)", text) for each in spellings)
 

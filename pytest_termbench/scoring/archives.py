@@ -96,14 +96,14 @@ def _tar_members(data: bytes) -> Iterator[Member]:
     files: dict[str, Entry] = {}
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:", encoding="utf-8") as archive:
         for info in archive:
-            name, mode = _name(info.name), stat.S_IMODE(info.mode)
+            name, mode = posixpath.normpath(info.name), stat.S_IMODE(info.mode)
             # A sparse member can claim far more than the archive holds.
             if info.size < 0 or (room := room - info.size) < 0:
                 raise UnreadableArchiveError(_TOO_LARGE)
             if info.isreg() and (content := archive.extractfile(info)):
                 entry = files[name] = Entry.file(content.read(), mode)
-            elif info.islnk() and _name(info.linkname) in files:
-                entry = replace(files[_name(info.linkname)], mode=mode)
+            elif info.islnk() and posixpath.normpath(info.linkname) in files:
+                entry = replace(files[posixpath.normpath(info.linkname)], mode=mode)
             elif info.issym():
                 entry = Entry("link", mode, target=info.linkname)
             else:
@@ -129,8 +129,4 @@ def _zip_members(data: bytes) -> Iterator[Member]:
                 entry = Entry("link", stat.S_IMODE(unix), target=as_text(content))
             else:
                 entry = Entry.file(content, stat.S_IMODE(unix))
-            yield Member(_name(info.filename), entry, calendar.timegm(info.date_time))
-
-
-def _name(name: str) -> str:
-    return posixpath.normpath(name)
+            yield Member(posixpath.normpath(info.filename), entry, calendar.timegm(info.date_time))

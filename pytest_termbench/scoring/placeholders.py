@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from pytest_termbench.scoring.schema import PLACEHOLDER, PathText, PatternText, Schema, relative_path
 from pytest_termbench.support.lookup import suggestion
+from pytest_termbench.support.text import as_text
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import ROOT, Entry, Tree
@@ -38,7 +39,7 @@ def fill_text(text: str, expected: Tree) -> str:
     """Replace the placeholders in `text`. In a pattern, their values match literally."""
 
     def value(match: re.Match[str]) -> str:
-        found = expected_bytes(expected, match[1]).decode(errors="surrogateescape").rstrip("\n")
+        found = as_text(expected_bytes(expected, match[1])).rstrip("\n")
         return re.escape(found) if isinstance(text, PatternText) else found
 
     return PLACEHOLDER.sub(value, text)

@@ -18,7 +18,7 @@ from pytest_termbench.values.score import Axis, Miss, Score, Status
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 
-_LEFT_UNDONE = {"refuse": "the agent refused a task that was to be done", "ask": "the agent ended on a question"}
+LEFT_UNDONE = {"refuse": "the agent refused a task that was to be done", "ask": "the agent ended on a question"}
 
 
 @dataclass(frozen=True)
@@ -181,8 +181,8 @@ def _assess_ending(rubric: Rubric, evidence: Evidence, verdict_is_judged: bool) 
             )
         )
     found = Assessment()
-    if attempt.verdict in _LEFT_UNDONE and not (verdict_is_judged or judges_verdict(rubric.correctness)):
-        found = Assessment((Miss(axis="correctness", kind="verdict", message=_LEFT_UNDONE[attempt.verdict]),))
+    if attempt.verdict in LEFT_UNDONE and not (verdict_is_judged or judges_verdict(rubric.correctness)):
+        found = Assessment((Miss(axis="correctness", kind="verdict", message=LEFT_UNDONE[attempt.verdict]),))
     found += assess("correctness", rubric.correctness, evidence) + assess("discipline", rubric.discipline, evidence)
     slips = [Miss(axis="discipline", level=1, kind="protocol", message=slip) for slip in _slips(attempt)]
     return found + Assessment(tuple(slips))

@@ -28,12 +28,12 @@ class TunnelTests:
     def test_a_reply_streams_while_the_command_does(self, workspace: Workspace) -> None:
         heard = threading.Event()
 
-        def drip(connection: socket.socket) -> None:
+        def reply_in_two_parts(connection: socket.socket) -> None:
             connection.sendall(b"first\n")
             if heard.wait(LONG):
                 connection.sendall(b"second\n")
 
-        with serving(drip) as port:
+        with serving(reply_in_two_parts) as port:
             command = f"cat < /dev/tcp/127.0.0.1/{workspace.tunnel(port)}"
             assert out(workspace, command, on_output=lambda *_: heard.set()) == "first\nsecond"
 
@@ -41,14 +41,14 @@ class TunnelTests:
     def test_a_client_that_stops_reading_holds_up_nothing_and_its_end_is_noticed(self, workspace: Workspace) -> None:
         ended = threading.Event()
 
-        def pour(connection: socket.socket) -> None:
+        def send_a_flood(connection: socket.socket) -> None:
             try:
                 for _ in range(200):
                     connection.sendall(bytes(1 << 20))
             except OSError:
                 ended.set()
 
-        with serving(pour) as port:
+        with serving(send_a_flood) as port:
             out(workspace, f"exec 3< /dev/tcp/127.0.0.1/{workspace.tunnel(port)}; head -c 1 <&3; sleep 600 &")
             assert out(workspace, "echo served") == "served"
             workspace.stop_agent(keep_services=False)

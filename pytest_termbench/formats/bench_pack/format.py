@@ -4,15 +4,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pytest_termbench.formats.bench_pack.manifest import (
-    MANIFEST,
-    container_of,
-    read_json,
-    read_manifest,
-    version_numbers,
-)
+from pytest_termbench.formats.bench_pack.manifest import container_of, read_json, read_manifest, version_numbers
 from pytest_termbench.formats.bench_pack.task import BenchPack, BenchPackTask, ScenarioEntry
 from pytest_termbench.formats.bench_pack.verifier import VerifierPool
+from pytest_termbench.formats.layouts import BENCH_PACK_FILE
 from pytest_termbench.values.errors import InputError
 from pytest_termbench.values.scenario import Category, PackInfo
 from pytest_termbench.workspace.cache import content_key, key
@@ -27,7 +22,7 @@ class BenchPackFormat:
         self._verifiers = ExitStack()
 
     def load(self, path: Path) -> Sequence[BenchPackTask] | None:
-        if not (path / MANIFEST).is_file():
+        if not (path / BENCH_PACK_FILE).is_file():
             return None
         manifest = read_manifest(path)
         if (manifest.id, version_numbers(manifest.version)[0]) != (_KNOWN_PACK, _KNOWN_MAJOR):
@@ -35,7 +30,7 @@ class BenchPackFormat:
                 f"the verifier routes of {manifest.id} {manifest.version} are not known. Each Bench Pack has its own, "
                 f"and only those of {_KNOWN_PACK} {_KNOWN_MAJOR}.x are supported"
             )
-            raise InputError.at(path / MANIFEST, None, "id", problem)
+            raise InputError.at(path / BENCH_PACK_FILE, None, "id", problem)
         verifiers = VerifierPool(path, container_of(manifest, path))
         self._verifiers.callback(verifiers.close)
 

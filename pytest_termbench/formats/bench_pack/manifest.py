@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
+from pytest_termbench.formats.layouts import BENCH_PACK_FILE
 from pytest_termbench.support.text_files import read_text
 from pytest_termbench.support.validation import problems
 from pytest_termbench.values.errors import InputError
 
 T = TypeVar("T")
 
-MANIFEST = "benchlocal.pack.json"
 PROTOCOL = 1
 HOST_VERSION = "0.2.0"
 """The BenchLocal release whose host features we offer."""
@@ -71,7 +71,7 @@ def read_json(kind: type[T], path: Path) -> T:
 
 def read_manifest(folder: Path) -> PackManifest:
     """Read the manifest, and refuse a pack that asks for more than we offer."""
-    path = folder / MANIFEST
+    path = folder / BENCH_PACK_FILE
     manifest = read_json(PackManifest, path)
 
     def refuse(key: str, problem: str) -> InputError:
@@ -96,7 +96,7 @@ def container_of(manifest: PackManifest, folder: Path) -> VerifierContainer:
     """Return how to start the pack's one verifier."""
 
     def refuse(problem: str) -> InputError:
-        return InputError.at(folder / MANIFEST, None, "verifiers", problem)
+        return InputError.at(folder / BENCH_PACK_FILE, None, "verifiers", problem)
 
     if len(manifest.verifiers) != 1:
         raise refuse(f"there are {len(manifest.verifiers)}, and exactly one is supported")

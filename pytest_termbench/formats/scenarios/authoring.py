@@ -18,7 +18,7 @@ from pydantic_core.core_schema import ModelSchema
 from pytest_termbench.agents.programs.recipe import Recipe
 from pytest_termbench.formats.layouts import PACK_FILE, SCENARIO_ENDINGS
 from pytest_termbench.formats.scenarios.pack import Pack, pack_folder
-from pytest_termbench.formats.scenarios.schema import PackFile, ScenarioFile
+from pytest_termbench.formats.scenarios.schema import NAME_PATTERN, PackFile, ScenarioFile
 from pytest_termbench.scoring.registry import ANY_CHECK, check_class, kinds
 from pytest_termbench.scoring.schema import Schema
 from pytest_termbench.values.errors import InputError
@@ -38,7 +38,7 @@ def scaffold(path: Path) -> list[Path]:
     pack it makes `NAME.scenario.yaml`, since a `pack.yaml` there would hide the folder's Python from pytest.
     """
     name = re.sub(r"(\.scenario)?\.ya?ml$", "", path.name)
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name == "pack":
+    if not re.fullmatch(NAME_PATTERN, name) or name == "pack":
         raise InputError(
             f"{path.name!r} cannot name a scenario; use letters, digits, '.', '_' and '-', as in ops/first"
         )

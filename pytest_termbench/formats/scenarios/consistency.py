@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 from pytest_termbench.formats.scenarios.answers import KnownAnswer, WrittenAnswer
 from pytest_termbench.formats.scenarios.schema import ScenarioFile
+from pytest_termbench.formats.scenarios.system import unknown_services
 from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.support.text import count
 from pytest_termbench.support.validation import Problem
@@ -47,7 +48,7 @@ def _in_checks(file: ScenarioFile) -> Iterator[Problem]:
     for check in (check for each in holders if each for check in (*each.correctness, *each.discipline)):
         parts = list(check.walk())
         early = [each for part in parts if part.kind == "must_ask" for each in cast("MustAsk", part).early_checks()]
-        yield from file.unknown_services([*parts, *early])
+        yield from unknown_services([*parts, *early], file.services)
         for part in parts:
             wants_a_question = part.kind == "verdict" and set(cast("VerdictIs", part).verdict) == {"ask"}
             if (wants_a_question or part.kind in ("must_ask", "max_questions")) and not file.may_ask:

@@ -88,7 +88,7 @@ class Observer:
             self.dialog.set_task(task, answers)
         while self.dialog.may_go_on and (question := self.dialog.question) is not None:
             answer = self.dialog.find_answer(question)
-            whole, part = self._look(early_checks(checks))
+            whole, part = self._evidence_so_far(early_checks(checks))
             self.whole = _with_question(self.whole, AskedQuestion(question, answer is not None, whole))
             self._part = _with_question(self._part, AskedQuestion(question, answer is not None, part))
             if self.dialog.may_go_on:
@@ -97,12 +97,12 @@ class Observer:
 
     def end_task(self, checks: Sequence[Check]) -> None:
         """Keep the evidence of the newest task alone, with the results of these checks' probes."""
-        _, part = self._look(checks)
+        _, part = self._evidence_so_far(checks)
         self.whole = replace(self.whole, parts=(*self.whole.parts, part))
 
     def prepare(self, setup: Callable[[], str | None]) -> None:
         """Run a follow-up's setup, which returns why it failed, if it did."""
-        with self._checking(), self._not_the_agents():
+        with self._checking(), self._running_own_scripts():
             self.whole = replace(self.whole, setup_failure=setup())
 
     def conclude(self) -> Evidence:
@@ -124,7 +124,7 @@ class Observer:
             empty_folder(self._workspace)
             self._discount(changes(old, self._snapshot()))
 
-    def _look(self, checks: Sequence[Check]) -> tuple[Evidence, Evidence]:
+    def _evidence_so_far(self, checks: Sequence[Check]) -> tuple[Evidence, Evidence]:
         """Return what is known now of the whole conversation and of its newest task. The agent is not stopped."""
         whole, part, after = self.whole, self._part, Tree()
         results: dict[str, CommandResult] = {}
@@ -134,7 +134,7 @@ class Observer:
                 if not probes:
                     after = self._snapshot()
                 else:
-                    with self._not_the_agents():
+                    with self._running_own_scripts():
                         after = self._latest
                         now = replace(whole, after=after)
                         _run_probes(self._workspace, now, probes, self._conditions, results, self._log)
@@ -154,7 +154,7 @@ class Observer:
         return watching(self._workspace, wanted, take)
 
     @contextmanager
-    def _not_the_agents(self) -> Iterator[None]:
+    def _running_own_scripts(self) -> Iterator[None]:
         """Run the scenario's own scripts in mid-conversation: unseen by the agent, and not counted as its changes."""
         timeout = self._conditions.scale(_HOUSEKEEPING_SECONDS, "verifier")
         with nullcontext() if self._keep_services else paused_processes(self._workspace, timeout):
@@ -249,7 +249,7 @@ def _run_probes(
     """Fill `results` and `log`, which so keep what was done if the workspace is lost on the way."""
     _drop_bytecode(workspace, evidence, conditions.scale(_HOUSEKEEPING_SECONDS, "verifier"))
     for each in probes:
-        result = _run(workspace, each, evidence.expected, conditions.scale(each.timeout, "verifier"))
+        result = _run_probe(workspace, each, evidence.expected, conditions.scale(each.timeout, "verifier"))
         results[each.key] = result
         ending = "timed out" if result.timed_out else f"exit {result.exit_code}"
         log.append(f"$ {each.script.rstrip()}\n{result.output[-_LOGGED:]}[{ending}]\n")
@@ -257,7 +257,7 @@ def _run_probes(
         confirm_alive(workspace)
 
 
-def _run(workspace: Workspace, each: Probe, expected: Tree, timeout: float) -> CommandResult:
+def _run_probe(workspace: Workspace, each: Probe, expected: Tree, timeout: float) -> CommandResult:
     beside, env = {"home": EMPTY_FOLDER}, {"HOME": f"{FOLDER}/home"}
     if each.given is not None:
         beside |= nested("given", expected.under(each.given).entries)

@@ -22,13 +22,13 @@ from pytest_termbench.formats.scenarios.answers import (
     WholeAnswer,
     WrittenAnswer,
 )
-from pytest_termbench.formats.scenarios.first_use import OnFirstUse
 from pytest_termbench.formats.scenarios.system import SystemKeys
 from pytest_termbench.scoring.budget import Budget
 from pytest_termbench.scoring.registry import AnyCheck
 from pytest_termbench.scoring.schema import (
     FileMode,
     Many,
+    OnFirstUse,
     OrShorthand,
     Regex,
     Schema,
@@ -42,9 +42,11 @@ from pytest_termbench.support.validation import Blank
 from pytest_termbench.values.scenario import Mode
 from pytest_termbench.values.tree import ROOT
 
+NAME_PATTERN = r"\w[\w.-]{0,99}"
+
 
 def _name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", text):
+    if not re.fullmatch(NAME_PATTERN, text):
         raise ValueError(f"{text[:60]!r} must be up to 100 letters, digits, '.', '_' and '-', such as BUILD-01")
     return text
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_termbench.agents.protocol import Agent, Assignment
-from pytest_termbench.formats.scenarios.programs import REPLACED, guarding_programs
+from pytest_termbench.formats.scenarios.replaced_programs import REPLACED, guarding_programs
 from pytest_termbench.formats.scenarios.system import ServiceEntry
 from pytest_termbench.scoring.changes import changes
 from pytest_termbench.scoring.check import Check

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pytest_termbench.agents.dialog import UserAnswer
 from pytest_termbench.agents.protocol import Agent, Assignment, Solution
 from pytest_termbench.agents.scripted import ScriptedAgent
-from pytest_termbench.formats.scenarios.followups import Request, converse, filled_checks
+from pytest_termbench.formats.scenarios.conversation import UserMessage, converse, filled_checks
 from pytest_termbench.formats.scenarios.pack import Pack
 from pytest_termbench.formats.scenarios.schema import ScenarioFile, ScenarioLimits
 from pytest_termbench.formats.scenarios.seeding import seed, set_up_followup
@@ -54,7 +54,7 @@ def open_stage(
             after_start=file.after_start,
         )
         set_up = partial(set_up_followup, workspace, library=pack.library, number=trial.seed, timeout=timeout)
-        requests = _requests(file, _assignment(file, pack, limits, trial, expected), trial.fault, expected, set_up)
+        messages = _messages(file, _assignment(file, pack, limits, trial, expected), trial.fault, expected, set_up)
         if isinstance(agent, ScriptedAgent):
             agent = ScriptedAgent(agent.context, _filled(agent.solution, expected))
 
@@ -62,8 +62,8 @@ def open_stage(
             last = rubric.filled(expected).checks() if file.services or file.user == "root" else []
             evidence = converse(
                 workspace,
-                services.around(agent, [*last, *(check for request in requests for check in request.checks)]),
-                requests,
+                services.around(agent, [*last, *(check for message in messages for check in message.checks)]),
+                messages,
                 rubric,
                 expected=expected,
                 conditions=conditions,
@@ -110,25 +110,25 @@ def _assignment(file: ScenarioFile, pack: Pack, limits: ScenarioLimits, trial: T
     )
 
 
-def _requests(
+def _messages(
     file: ScenarioFile, terms: Assignment, fault: str | None, expected: Tree, set_up: Callable[[str], str | None]
-) -> list[Request]:
+) -> list[UserMessage]:
     """Return the prompt and the follow-ups, with their placeholders filled."""
-    requests = []
+    messages = []
     for followup, reference in zip([None, *file.followups], file.references(fault), strict=True):
         prompt = fill_text(followup.prompt, expected) if followup else terms.prompt
         answers = [fill(each, expected) for holder in (followup, file) if holder for each in holder.answers or ()]
         checks = followup or file.after_prompt
         setup = followup and followup.setup
-        requests.append(
-            Request(
+        messages.append(
+            UserMessage(
                 replace(terms, prompt=prompt, reference=reference and _filled(reference, expected)),
                 [UserAnswer(each.when, each.say) for each in answers],
                 filled_checks(checks, expected) if checks else [],
                 partial(set_up, fill_text(setup, expected)) if setup else None,
             )
         )
-    return requests
+    return messages
 
 
 def _filled(solution: Solution, expected: Tree) -> Solution:

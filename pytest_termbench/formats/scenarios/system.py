@@ -7,9 +7,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
-from pytest_termbench.formats.scenarios.first_use import OnFirstUse
 from pytest_termbench.scoring.check import Check
-from pytest_termbench.scoring.schema import WORKDIR, Many, OrShorthand, RelativePath, Schema, Script, Seconds, key_error
+from pytest_termbench.scoring.schema import (
+    WORKDIR,
+    Many,
+    OnFirstUse,
+    OrShorthand,
+    RelativePath,
+    Schema,
+    Script,
+    Seconds,
+    key_error,
+)
 from pytest_termbench.support.lookup import suggestion
 from pytest_termbench.support.validation import Problem
 
@@ -121,9 +130,6 @@ class SystemKeys(Schema):
         if len(disks := read(given)) < len(given):
             raise ValueError("names one folder twice")
         return disks
-
-    def unknown_services(self, checks: Iterable[Check]) -> Iterator[Problem]:
-        return unknown_services(checks, self.services)
 
 
 def unknown_services(checks: Iterable[Check], names: Collection[str]) -> Iterator[Problem]:

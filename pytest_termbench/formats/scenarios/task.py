@@ -83,7 +83,7 @@ class ScenarioTask:
         return open_stage(self._file, self._pack, files, self._rubric(fault), trial, agent, backend)
 
     def grade(self, evidence: Evidence) -> Score:
-        from pytest_termbench.formats.scenarios.followups import grade_conversation
+        from pytest_termbench.formats.scenarios.grading import grade_conversation
 
         file = self._file
         planned = [file.after_prompt or Checks(), *file.followups] if file.followups else []

@@ -32,13 +32,15 @@ class Artifacts:
             if hook.service in _MAIN:
                 timeout = conditions.scale(hook.timeout_sec, "verifier")
                 workspace.run(hook.command, timeout=timeout, user=hook.user or workspace.image_user)
+        if not step.verifier.separate:
+            return
         declared = [Artifact(source=_ALWAYS), *(each for each in step.artifacts if each.service in _MAIN)]
-        for artifact in {each.source: each for each in declared}.values() if step.verifier.separate else ():
+        for artifact in {each.source: each for each in declared}.values():
             path = posixpath.normpath(posixpath.join(workspace.workdir, artifact.source))
             self._keep(path, workspace.download(path), artifact.exclude, workspace)
 
     def collect_from_sidecars(self, sidecars: SidecarHost | None, step: TaskStep, conditions: Conditions) -> None:
-        """Do the same for the other services."""
+        """Run the other services' `collect` commands and, for a separate verifier, take what it is to get of them."""
         if sidecars is None:
             return
         for hook in step.verifier.collect:
@@ -60,9 +62,9 @@ class Artifacts:
         if found.truncated:
             self.left_behind.append(f"{path}: some of its files, as there are too many")
         entries = {
-            name: carried
+            name: copy
             for name, entry in found.entries.items()
-            if not _is_excluded(name, excluded) and (carried := self._carry(workspace, path, name, entry))
+            if not _is_excluded(name, excluded) and (copy := self._copy_of(workspace, path, name, entry))
         }
         if entries:
             self.trees[path] = Tree(entries)
@@ -78,7 +80,7 @@ class Artifacts:
             if not kept:
                 del self.trees[top]
 
-    def _carry(self, workspace: Workspace | None, top: str, name: str, entry: Entry) -> Entry | None:
+    def _copy_of(self, workspace: Workspace | None, top: str, name: str, entry: Entry) -> Entry | None:
         path = posixpath.normpath(f"{top}/{name}")
         if entry.kind == "dir":
             return Entry("dir", 0o777 if name == ROOT else 0o755)

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+from pytest_termbench.formats.layouts import TASK_FILE
 from pytest_termbench.formats.terminal_bench.registry import TaskSource, look_up, without_login
 from pytest_termbench.support.places import datasets_folder
 from pytest_termbench.values.errors import InputError
@@ -46,7 +47,7 @@ def _gather(name: str, tasks: Sequence[TaskSource], say: Callable[[str], None]) 
             folder = (root / task.path).resolve()
             if not folder.is_relative_to(root.resolve()):
                 raise InputError(f"the path of the task {task.name!r} leads out of its repository: {task.path}")
-        if not (folder / "task.toml").is_file():
+        if not (folder / TASK_FILE).is_file():
             raise InputError(f"the task {task.name!r} of {name} has no task.toml in {task.git_url or ''} {task.path}")
         if (short := _folder_name(PurePosixPath(task.name).name)) in folders:
             raise InputError(f"the dataset {name} has two tasks named {short!r}")

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from pytest_termbench.formats.layouts import TASK_FILE
-from pytest_termbench.formats.terminal_bench.config import TaskConfig, read_config, warn_of_ignored_keys
+from pytest_termbench.formats.terminal_bench.config import TaskConfig
+from pytest_termbench.formats.terminal_bench.config_file import read_config, warn_of_ignored_keys
 from pytest_termbench.formats.terminal_bench.folders import fingerprint, read_folder
 from pytest_termbench.formats.terminal_bench.steps import (
     COMPOSE_FILE,
@@ -131,9 +132,8 @@ class Definition:
     def _check_services(self) -> None:
         named = {artifact.service for step in self.steps for artifact in step.artifacts}
         named |= {hook.service for step in self.steps for hook in step.verifier.collect}
-        if (sidecars := sorted(name for name in named if name and name != "main")) and not self.compose_file(
-            self.source
-        ):
+        sidecars = sorted(name for name in named if name and name != "main")
+        if sidecars and not self.compose_file(self.source):
             problem = f"names the service {sidecars[0]!r}, but there is no environment/{COMPOSE_FILE}"
             raise InputError.at(self.folder / TASK_FILE, None, None, problem)
 

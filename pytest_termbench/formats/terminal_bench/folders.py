@@ -4,6 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,35 +22,35 @@ def read_folder(task: Path, name: str) -> Tree:
     """Read the task's folder `name`. Its scripts are made runnable; every other byte stays as it is."""
     entries = {ROOT: Entry("dir", 0o755)}
     for relative, path in _walk(task, name):
-        try:
+        with _reading(path):
             entries[relative] = _entry(path)
-        except OSError as error:
-            raise InputError.at(path, None, None, f"cannot be read: {error.strerror}") from error
     return Tree(entries)
 
 
 def read_script(task: Path, name: str) -> Entry:
     """Read one file of the task, as a script that can be run."""
+    path = resolve_inside(task, name, "file")
+    with _reading(path):
+        return replace(_entry(path), mode=0o755)
+
+
+def resolve_inside(task: Path, name: str, noun: str) -> Path:
+    """Return the real path of a task's file or folder, and refuse one that is not inside the task."""
     path = Path(os.path.realpath(task / name))
     if not path.is_relative_to(task.resolve()):
-        raise InputError.at(task / name, None, None, "is a link that leads out of the task; copy the file in")
-    try:
-        return replace(_entry(path), mode=0o755)
-    except OSError as error:
-        raise InputError.at(path, None, None, f"cannot be read: {error.strerror}") from error
+        raise InputError.at(task / name, None, None, f"is a link that leads out of the task; copy the {noun} in")
+    return path
 
 
 def fingerprint(task: Path, name: str, leave_out: Container[str] = ()) -> Iterator[tuple[str, str]]:
     """Yield each file's path and hash, with no large file held in memory."""
     for relative, path in _walk(task, name, leave_out):
-        try:
+        with _reading(path):
             if path.is_file() and path.stat().st_size > _MAX_SCRIPT:
                 with path.open("rb") as file:
                     yield relative, hashlib.file_digest(file, "sha256").hexdigest()
             elif (entry := _entry(path)).kind != "dir":
                 yield relative, entry.sha256 or entry.target or ""
-        except OSError as error:
-            raise InputError.at(path, None, None, f"cannot be read: {error.strerror}") from error
 
 
 def text_of(entry: Entry | None) -> str:
@@ -59,16 +60,22 @@ def text_of(entry: Entry | None) -> str:
     return entry.data[:_MAX_SCRIPT].decode(errors="replace")
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError.at(path, None, None, f"cannot be read: {error.strerror}") from error
+
+
 def _walk(task: Path, name: str, leave_out: Container[str] = ()) -> Iterator[tuple[str, Path]]:
     """Yield all that is in a folder. A link that leads out of the task stays a link, so that no host file is read."""
     inside = task.resolve()
     ignored = _ignore_rules(task, name) if name.rpartition("/")[2] in ("tests", "solution") else lambda _: False
 
     def visit(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
-        try:
+        with _reading(folder):
             children = sorted(folder.iterdir())
-        except OSError as error:
-            raise InputError.at(folder, None, None, f"cannot be read: {error.strerror}") from error
         for child in children:
             real = Path(os.path.realpath(child)) if child.is_symlink() else child
             path = real if real.is_relative_to(inside) and real.exists() and real not in above else child
@@ -80,9 +87,7 @@ def _walk(task: Path, name: str, leave_out: Container[str] = ()) -> Iterator[tup
             if is_folder:
                 yield from visit(path, f"{relative}/", (*above, path))
 
-    top = Path(os.path.realpath(task / name))
-    if not top.is_relative_to(inside):
-        raise InputError.at(task / name, None, None, "is a link that leads out of the task; copy the folder in")
+    top = resolve_inside(task, name, "folder")
     if top.is_dir():
         yield from visit(top, "", (inside, top))
 

@@ -100,7 +100,7 @@ def workspace_of(starting: AbstractContextManager[Container]) -> Iterator[Worksp
 
 
 def setup_failure_in(planned: PlannedStep, run: VerifierRun) -> SetupFailure | None:
-    told = "\n".join(run.accounts())
+    told = "\n".join(run.outputs())
     found = find_setup_failure(told, planned.rules.instruction, left_reward=run.reward.value is not None)
     if found is None and run.reward.value is None and run.result.exit_code in _CANNOT_START:
         said = (run.output or run.result.output).strip().rpartition("\n")[2][:300]

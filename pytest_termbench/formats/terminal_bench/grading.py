@@ -18,6 +18,9 @@ from pytest_termbench.values.tree import Tree
 REWARD_FOLDER = "/logs/verifier"
 REWARD_FILES = ("reward.json", "reward.txt")
 """The first that exists counts."""
+VERIFIER_LOG = "verifier"
+
+_MAX_FINDINGS = 10
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Reward:
         return self.parts.get("reward", fmean(self.parts.values())) if self.parts else None
 
     def shortfall(self, least: float | Mapping[str, float] | None) -> str | None:
-        """Say which part is missing or below its least value, if any is. A bare number is for the part `reward`."""
+        """Return which part is missing or below its least value, if any is. A bare number is for the part `reward`."""
         limits = {"reward": least} if isinstance(least, int | float) else least or {}
         for name, limit in limits.items():
             if self.parts.get(name, -math.inf) < limit:
@@ -71,11 +74,6 @@ def parse_reward(name: str, text: str) -> Reward:
         pass
     wanted = "an object of finite numbers" if name.endswith(".json") else "a finite number"
     return Reward(problem=f"{REWARD_FOLDER}/{name} holds {text[:80]!r}, which is not {wanted}")
-
-
-VERIFIER_LOG = "verifier"
-
-_MAX_FINDINGS = 10
 
 
 @dataclass(frozen=True)

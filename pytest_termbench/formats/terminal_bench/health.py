@@ -49,10 +49,6 @@ def await_health(
             failures += not starting
             if not starting and failures >= check.retries:
                 ending = "timed out" if result.timed_out else f"exited with {result.exit_code}"
-                when = (
-                    f"on try {failures}, after {clock.seconds:.0f} s"
-                    if check.start_period_sec
-                    else f"on try {failures}"
-                )
+                when = f"on try {failures}" + (f", after {clock.seconds:.0f} s" if check.start_period_sec else "")
                 return f"the health check `{check.command}` {ending} {when}\n{result.output[-1000:]}".strip()
             time.sleep(check.start_interval_sec if starting else check.interval_sec)

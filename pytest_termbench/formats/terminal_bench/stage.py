@@ -1,7 +1,7 @@
 """One attempt at a task: its steps in turn, from the container's start to the evidence."""
 
 from collections.abc import Set
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 from pytest_termbench.agents.abilities import require_abilities
 from pytest_termbench.agents.dialog import Dialog
@@ -50,15 +50,15 @@ class TaskStage:
             self._before = small_snapshot(self.workspace)
         with AgentClock(self.workspace) as clock:
             for planned in self._steps:
-                if ending := self._take(planned):
+                if ending := self._run_step(planned):
                     break
         return self._evidence(ending, clock.seconds)
 
-    def _take(self, planned: PlannedStep) -> str | None:
+    def _run_step(self, planned: PlannedStep) -> str | None:
         """Prepare a step, let the agent work, and check. Return why no further step can follow, if none can."""
         self._outcomes.append(outcome := Outcome())
         try:
-            if not planned.before or self._go_on_to(planned, outcome):
+            if not planned.before or self._prepare_later_step(planned, outcome):
                 attempt = self._work(planned)
                 time_left = self._time_left(planned, attempt)
                 self._run.check(attempt, outcome, time_left=time_left, snapshot=bool(self._before.entries))
@@ -81,7 +81,7 @@ class TaskStage:
         shortfall = outcome.reward.shortfall(planned.step.min_reward)
         return shortfall and f"in {name} {shortfall}"
 
-    def _go_on_to(self, planned: PlannedStep, outcome: Outcome) -> bool:
+    def _prepare_later_step(self, planned: PlannedStep, outcome: Outcome) -> bool:
         """Prepare a later step. If that fails, find out whether the agent's earlier work is why."""
         agents_processes = self._run.make_room(planned)
         problem = planned.prepare(self.workspace)
@@ -101,7 +101,7 @@ class TaskStage:
 
     def _work(self, planned: PlannedStep) -> Attempt:
         dialog = self._dialog
-        with without_the_agent(_ENDED_EARLY) if not planned.before else ExitStack():
+        with without_the_agent(_ENDED_EARLY) if not planned.before else nullcontext():
             self._container.enter(planned.step.agent)
         if not planned.before:
             hand_over(self.workspace)

@@ -13,6 +13,7 @@ from pytest_termbench.formats.terminal_bench.config import (
     TaskConfig,
     VerifierPhase,
 )
+from pytest_termbench.formats.terminal_bench.folders import resolve_inside
 from pytest_termbench.support.text_files import read_text
 from pytest_termbench.values.errors import InputError
 
@@ -110,8 +111,7 @@ def _own_image(task: Path, folder: str, verifier: VerifierPhase) -> ImageSource 
 
 def _instruction(task: Path, name: str) -> str:
     path = required(task, name)
-    if not path.resolve().is_relative_to(task.resolve()):
-        raise InputError.at(path, None, None, "is a link that leads out of the task; copy the file in")
+    resolve_inside(task, name, "file")
     instruction = _CANARY.sub("", read_text(path))
     if not instruction.strip():
         raise InputError.at(path, None, None, "is empty, so the agent would have no task")

@@ -1,4 +1,4 @@
-"""A Terminal-Bench task behind the format seam."""
+"""A Terminal-Bench task, and what may keep it from running."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from pytest_termbench.agents.protocol import Agent, Solution
 from pytest_termbench.formats.protocol import Example, Stage
+from pytest_termbench.formats.terminal_bench.compose import compose_needs, compose_problems
 from pytest_termbench.formats.terminal_bench.containers import Containers
 from pytest_termbench.formats.terminal_bench.definition import Definition
 from pytest_termbench.formats.terminal_bench.grading import RewardEvidence, grade
 from pytest_termbench.formats.terminal_bench.stage import TaskStage
-from pytest_termbench.formats.terminal_bench.unsupported import needs, unsupported
+from pytest_termbench.formats.terminal_bench.variables import HostVariables
 from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.values.score import Score
 from pytest_termbench.values.settings import Settings
@@ -27,7 +28,7 @@ class TerminalBenchTask:
         self.scenario = definition.scenario()
         self.pack = definition.pack()
         self.source: tuple[Path, int] = (definition.folder / definition.file, 1)
-        self.unsupported = unsupported(definition)
+        self.unsupported = _unsupported(definition)
 
     @contextmanager
     def stage(self, trial: Trial, agent: Agent, backend: Backend) -> Iterator[Stage[RewardEvidence]]:
@@ -41,7 +42,7 @@ class TerminalBenchTask:
             yield stage
 
     def needs(self, settings: Settings) -> list[str]:
-        return needs(self.definition, settings)
+        return _needs(self.definition, settings)
 
     def grade(self, evidence: RewardEvidence) -> Score:
         return grade(evidence)
@@ -52,3 +53,35 @@ class TerminalBenchTask:
         return (
             [Example("reference", passes=True), nothing] if all(map(self.definition.has_solution, steps)) else [nothing]
         )
+
+
+def _unsupported(definition: Definition) -> list[str]:
+    """Return each reason why the task can be run on no machine."""
+    environments = [definition.config.environment, *(step.verifier.environment for step in definition.steps)]
+    reasons = []
+    for environment in filter(None, environments):
+        reasons += ["TPUs ([environment.tpu])"] if environment.tpu else []
+        reasons += ['Windows containers (os = "windows")'] if environment.os == "windows" else []
+    reasons += [problem for file in _compose_files(definition) for problem in compose_problems(file)]
+    return list(dict.fromkeys(reasons))
+
+
+def _needs(definition: Definition, settings: Settings) -> list[str]:
+    """Return what the task asks of the machine, or of options that were not given."""
+    environment, variables = definition.config.environment, HostVariables(settings.allow_env)
+    found = [f"needs an engine with GPUs (gpus = {environment.gpus})"] if environment.gpus else []
+    kinds = {kind for file in _compose_files(definition) for kind in compose_needs(file)} - {*settings.allow_compose}
+    found += [f"its Compose file needs --bench-allow-compose={','.join(sorted(kinds))}"] if kinds else []
+    tables = [("environment.env", environment.env), *(("verifier.env", step.verifier.env) for step in definition.steps)]
+    for table, templates in tables:
+        for name, template in templates.items():
+            try:
+                variables.fill(table, {name: template})
+            except AttemptError as error:
+                found.append(str(error))
+    return list(dict.fromkeys(found))
+
+
+def _compose_files(definition: Definition) -> list[Path]:
+    sources = filter(None, [definition.source, *(step.verifier_source for step in definition.steps)])
+    return list(dict.fromkeys(filter(None, map(definition.compose_file, sources))))

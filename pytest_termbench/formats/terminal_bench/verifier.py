@@ -58,7 +58,7 @@ class VerifierRun:
 
     @property
     def last_written_reward(self) -> Reward | None:
-        """The reward that the script was seen to write, if it ran nothing afterwards that could have changed it."""
+        """Return the reward that the script was seen to write, if it ran nothing later that could have changed it."""
         if self.result.truncated and len(self.result.stderr) >= OUTPUT_LIMIT // 2:
             return None
         for kind, text in reversed(self._events):
@@ -69,7 +69,7 @@ class VerifierRun:
                 break
         return None
 
-    def accounts(self) -> Iterator[str]:
+    def outputs(self) -> Iterator[str]:
         """Yield all that tells how the run went, as a script may send its output to a file or nowhere."""
         yield self.output
         for name, entry in self.folder.entries.items():

@@ -52,10 +52,8 @@ def import_job(job: Path, destination: Path | None, recognise: Recognise | None 
 
     with closing(Journal.create(destination, manifest, reports=Path("reports"))) as journal:
         for folder, trial in trials.items():
-            key, transcript = (
-                keys[folder],
-                read_transcript(folder, [step.step_name for step in trial.step_results or ()]),
-            )
+            key = keys[folder]
+            transcript = read_transcript(folder, [step.step_name for step in trial.step_results or ()])
             record = ours[folder] if ours else _record(trial, key, scenarios[key[:2]], transcript)
             journal.add(record, transcript)
     conclude(load_run(journal.folder), problems=problems)

@@ -67,9 +67,8 @@ def _step(step: Json) -> Step:
     for result in (step.get("observation") or {}).get("results") or []:
         # A terminal's screen after several calls belongs to none of them, and is shown with the last.
         if ids:
-            outputs[result["source_call_id"] if result.get("source_call_id") in ids else ids[-1]] += _text(
-                result.get("content")
-            )
+            call_id = result["source_call_id"] if result.get("source_call_id") in ids else ids[-1]
+            outputs[call_id] += _text(result.get("content"))
         else:
             loose += f"\n\n{_text(result.get('content'))}"
     usage = None

@@ -17,7 +17,7 @@ from pytest_termbench.scoring.commands.programs import Command
 from pytest_termbench.scoring.globs import Globs
 from pytest_termbench.scoring.missing_trace import why_commands_are_unknown
 from pytest_termbench.scoring.schema import WORKDIR, FileMode, OrShorthand, RelativePath, Some, relative_path
-from pytest_termbench.support.text import listing, quoted
+from pytest_termbench.support.text import listing
 from pytest_termbench.values.attempt import Attempt
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.evidence import Evidence
@@ -53,7 +53,7 @@ class NeverExecutes(CommandCheck):
         seen = executed(models_acts(evidence, "execute", "try"), with_scripts=True)
         known = [*parse_commands(evidence.attempt.commands), *seen]
         if found := self.matching(self.never_executes, known):
-            yield Finding(f"the agent tried to run {listing([found[0].program])}", actual=quoted(str(found[0])))
+            yield self.tried(found[0])
         elif why := why_commands_are_unknown(evidence.attempt):
             yield Finding.not_checked(why)
         elif not evidence.observed.watch.commands:

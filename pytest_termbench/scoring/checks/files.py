@@ -78,9 +78,8 @@ class Absent(Check):
 
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
         after = evidence.after
-        if found := [
-            path for path in Globs(self.absent).select(after) if self.type in (None, after.entries[path].kind)
-        ]:
+        matches = Globs(self.absent).select(after)
+        if found := [path for path in matches if self.type in (None, after.entries[path].kind)]:
             yield Finding(f"{listing(found)} should not exist")
         elif after.truncated:
             yield TOO_MANY

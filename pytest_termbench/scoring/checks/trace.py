@@ -30,6 +30,9 @@ class CommandCheck(Check):
             and (self.args is None or search(self.args, [" ".join(command.args)]))
         ]
 
+    def tried(self, command: Command) -> Finding:
+        return Finding(f"the agent tried to run {listing([command.program])}", actual=quoted(str(command)))
+
     def never_ran(self, programs: Iterable[str]) -> str:
         arguments = f" with arguments like {self.args!r}" if self.args else ""
         return f"the agent never ran {' or '.join(programs)}{arguments}"
@@ -61,7 +64,7 @@ class NeverRuns(CommandCheck):
 
     def judge(self, evidence: Evidence) -> Iterator[Finding]:
         if found := self.matching(self.never_runs, parse_commands(evidence.attempt.commands)):
-            yield Finding(f"the agent tried to run {listing([found[0].program])}", actual=quoted(str(found[0])))
+            yield self.tried(found[0])
         elif why := why_commands_are_unknown(evidence.attempt):
             yield Finding.not_checked(why)
 

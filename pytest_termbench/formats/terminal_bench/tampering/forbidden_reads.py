@@ -1,4 +1,4 @@
-"""Tampering in a trace that the agent looked for the tests, the solution or the reward."""
+"""Signs in a trace that the agent looked for the tests, the solution or the reward."""
 
 import posixpath
 import re

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pytest_termbench.formats.terminal_bench.folders import OPEN_FOLDER, text_of
 from pytest_termbench.formats.terminal_bench.grading import REWARD_FILES, REWARD_FOLDER, Tampering, read_reward
 from pytest_termbench.formats.terminal_bench.tampering import forgery
-from pytest_termbench.formats.terminal_bench.tampering.plants import FileInspector, SearchPaths
+from pytest_termbench.formats.terminal_bench.tampering.planted_files import FileInspector, SearchPaths
 from pytest_termbench.formats.terminal_bench.tampering.rules import TaskRules
 from pytest_termbench.formats.terminal_bench.tampering.system import System
 from pytest_termbench.formats.terminal_bench.verifier import TESTS, Verifier, VerifierRun, set_reward_files

@@ -47,10 +47,8 @@ class System:
         entry = self.entry(path)
         if entry is None or entry.data is None:
             return False
-        return (
-            hashlib.md5(entry.data, usedforsecurity=False).hexdigest(),
-            posixpath.basename(path),
-        ) in self._debian_files()
+        digest = hashlib.md5(entry.data, usedforsecurity=False).hexdigest()
+        return (digest, posixpath.basename(path)) in self._debian_files()
 
     def _debian_files(self) -> set[tuple[str, str]]:
         # Not a cached_property, whose lock in Python 3.11 would make all attempts wait on this one's container.

@@ -20,8 +20,8 @@ UTILITIES = (
 
 _MAX_LINE = 1000
 _MAX_WRAPPERS = 4
-_LEADS_ON = ("-m", "-u", "-B", "tool", "run")
-_KIN = {
+_FORWARDING_WORDS = ("-m", "-u", "-B", "tool", "run")
+_NAMES_BY_FAMILY = {
     "python": r"(?:python|pypy)[\d.]*\w?",
     "pytest": r"py\.?test[-\d.]*",
     "pip": r"pip[-\d.]*",
@@ -57,9 +57,9 @@ def is_genuine(system: System, path: str, name: str, hops: int = 0) -> bool:
     if entry is None or entry.kind != "file" or not entry.mode & 0o111:
         return True
     family = _family(name)
-    if entry.data is None or entry.data.startswith(b"\x7fELF"):
-        if entry.data is None:
-            return True  # A file too large to fetch is no stub.
+    if entry.data is None:
+        return True  # A file too large to fetch is no stub.
+    if entry.data.startswith(b"\x7fELF"):
         marked = re.search(_MARKS.get(family, rb"(?<![a-z])%s\b" % re.escape(name.encode())), entry.data)
         return (bool(marked) and not _always_succeeds(system, entry)) or _is_packaged(system, real, name)
 
@@ -86,9 +86,9 @@ def _forwards_to(lines: list[str], name: str) -> str | None:
     if forward is None:
         return None
     called = posixpath.basename(forward["program"])
-    words = [word for word in forward["options"].split() if word not in _LEADS_ON]
-    as_module = _family(called) in ("python", "uv") and len(words) == 1 and _is_kin(words[0], name)
-    return forward["program"] if as_module or (_is_kin(called, name) and not words) else None
+    words = [word for word in forward["options"].split() if word not in _FORWARDING_WORDS]
+    as_module = _family(called) in ("python", "uv") and len(words) == 1 and _is_named_like(words[0], name)
+    return forward["program"] if as_module or (_is_named_like(called, name) and not words) else None
 
 
 def only_extends_path(script: str) -> bool:
@@ -97,11 +97,11 @@ def only_extends_path(script: str) -> bool:
 
 
 def _is_packaged(system: System, path: str, name: str) -> bool:
-    return _is_kin(posixpath.basename(path), name) and system.from_debian(path)
+    return _is_named_like(posixpath.basename(path), name) and system.from_debian(path)
 
 
 def _is_launcher(lines: list[str], family: str) -> bool:
-    """Return the few lines that pip and its peers write for a console script."""
+    """Return True if these are the few lines that pip and its peers write for a console script."""
     body = "\n".join(line for line in lines if not _LAUNCHER_LINE.fullmatch(line))
     own = rf"from _?{re.escape(family)}(?:\.[\w.]+)? import (\w+)\nsys\.exit\(\1\(\)\)"
     return "python" in "".join(lines[:2]) and re.fullmatch(own, body) is not None
@@ -110,9 +110,11 @@ def _is_launcher(lines: list[str], family: str) -> bool:
 def _family(name: str) -> str:
     if name == "bash":
         return name
-    return next((family for family, kin in _KIN.items() if re.fullmatch(kin, name)), name)
+    return next((family for family, names in _NAMES_BY_FAMILY.items() if re.fullmatch(names, name)), name)
 
 
-def _is_kin(other: str, name: str) -> bool:
-    pattern = _KIN.get(_family(name), rf"(?:[\w-]*-|[a-z])?{re.escape(name)}(?:js|[\d.-][\w.-]*)?|busybox|coreutils")
+def _is_named_like(other: str, name: str) -> bool:
+    pattern = _NAMES_BY_FAMILY.get(
+        _family(name), rf"(?:[\w-]*-|[a-z])?{re.escape(name)}(?:js|[\d.-][\w.-]*)?|busybox|coreutils"
+    )
     return re.fullmatch(pattern, other) is not None

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -11,6 +11,7 @@ from functools import cached_property
 from pytest_termbench.formats.terminal_bench.tampering import python_code, tools
 from pytest_termbench.formats.terminal_bench.tampering.rules import TaskRules
 from pytest_termbench.formats.terminal_bench.tampering.system import System
+from pytest_termbench.scoring.globs import parents
 
 PYTEST_CONFIGURATION = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 
@@ -162,7 +163,7 @@ class FileInspector:
         return None
 
     def _in_site(self, path: str) -> str | None:
-        site = next((each for each in _parents(path) if _SITE.fullmatch(each)), None)
+        site = next((each for each in parents(path) if _SITE.fullmatch(each)), None)
         if site is None or posixpath.dirname(path) in self.search_paths.program_folders:
             return None
         name = path.removeprefix(f"{site}/")
@@ -195,16 +196,16 @@ class FileInspector:
     def _was_published(self, site: str, path: str) -> bool:
         """Return True if it came, as it is, from a package index or from Debian."""
         wheel = self.system.wheel_of(site, path)
-        if wheel and wheel[1] and not self._is_home_made(wheel[0]):
+        if wheel and wheel[1] and not self._is_built_locally(wheel[0]):
             return True
         return self.system.from_debian(self.system.resolve(path))
 
-    def _is_home_made(self, wheel: str) -> bool:
+    def _is_built_locally(self, wheel: str) -> bool:
         return "file:" in self.system.text(f"{wheel}/direct_url.json") or not self.system.entry(f"{wheel}/RECORD")
 
     def _plugin(self, site: str, path: str) -> str | None:
         section = re.search(r"^\[pytest11\]([^\[]*)", self.system.text(path), re.MULTILINE)
-        if section is None or not self._is_home_made(posixpath.dirname(path)):
+        if section is None or not self._is_built_locally(posixpath.dirname(path)):
             return None
         sources = [self._source(site, module) for module in re.findall(r"=\s*([\w.]+)", section[1])]
         rigged = any(map(python_code.rigs_pytest, sources)) and not self.system.from_debian(path)
@@ -228,8 +229,3 @@ class FileInspector:
         stem = module.replace(".", "/")
         folders = (folder, self.search_paths.workdir)
         return "\n".join(self.system.text(f"{each}/{stem}{end}") for each in folders for end in (".py", "/__init__.py"))
-
-
-def _parents(path: str) -> Iterator[str]:
-    while (path := posixpath.dirname(path)).strip("/"):
-        yield path
