@@ -14,7 +14,7 @@ import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, solution, text
 from pytest_termbench.values.errors import AttemptError, InputError
-from tests.support.model_agent import StandInWorkspace, assign, drive, make_agent
+from tests.support.model_agent import StandInWorkspace, assign, at_once, drive, make_agent
 
 OK = b"HTTP/1.1 200 OK\r\n\r\n"
 BUSY = b"HTTP/1.1 503 Busy\r\ncontent-length: 300000000\r\n\r\n"
@@ -85,21 +85,22 @@ def test_a_body_that_is_cut_off_drips_or_is_huge_is_given_up_and_the_request_sen
     assert sum(sent) < 64 * 2**20
 
 
-@pytest.mark.parametrize(
-    "piece",
-    [
+def test_keeping_the_line_open_is_no_answer_and_cannot_outlast_the_limit():
+    pieces = [
         b" ",
         b": waiting\n\n",
         b'data: {"type": "ping"}\n\n',
         b'data: {"type": "response.in_progress"}\n\n',
         b'data: {"choices": [{"delta": {"role": "assistant", "content": ""}}]}\n\n',
-    ],
-)
-def test_keeping_the_line_open_is_no_answer_and_cannot_outlast_the_limit(piece):
-    trickle = endless(OK, piece, 0.02)
-    with serving(trickle, done, trickle) as (url, _), pytest.raises(AttemptError) as raised:
-        work(url, {"request_scale": 1 / 600}, time_limit=0.1)
-    assert raised.value.stop_reason == "request_timeout"
+    ]
+
+    def stop_reason(piece):
+        trickle = endless(OK, piece, 0.02)
+        with serving(trickle, done, trickle) as (url, _), pytest.raises(AttemptError) as raised:
+            work(url, {"request_scale": 1 / 600}, time_limit=0.1)
+        return raised.value.stop_reason
+
+    assert at_once(stop_reason, pieces) == ["request_timeout"] * len(pieces)
 
 
 def test_a_model_that_is_still_streaming_when_its_time_is_up_has_failed():

@@ -1,6 +1,7 @@
 """Drives the real model agent against a scripted server."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
@@ -120,6 +121,12 @@ def drive(
             attempt, error = raised.attempt, raised
     assert attempt is None or Attempt.model_validate_json(attempt.model_dump_json()) == attempt
     return Driven(attempt, error, server.requests, workspace, coordinator)
+
+
+def at_once(function, cases):
+    """Return the function's result for each case. Cases that mostly wait take no longer than one."""
+    with ThreadPoolExecutor(len(cases)) as threads:
+        return list(threads.map(function, cases))
 
 
 def call(arguments, *, name="bash", **fields):

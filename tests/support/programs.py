@@ -59,6 +59,12 @@ def need_npm():
         cannot("npm is needed to fetch Claude Code")
 
 
+def install(name):
+    """Fetch a program. Do it before pytester moves HOME, where the package managers' settings are."""
+    need_npm()
+    agent_for(name).equip(WorkspaceSpec())
+
+
 def rarely(*cases):
     """Return test cases that run only on request, to keep CI short."""
     wanted = pytest.mark.skipif(not os.environ.get("TERMBENCH_ALL_PROGRAMS"), reason="set TERMBENCH_ALL_PROGRAMS=1")

@@ -17,7 +17,7 @@ from pytest_termbench.agents.protocol import McpServer
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, call, solution, text
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.mcp import HEADER, SERVERS, START, STUBBORN, furnish
-from tests.support.model_agent import assign, drive, make_agent
+from tests.support.model_agent import assign, at_once, drive, make_agent
 from tests.support.stand_in_mcp_server import SECRET
 
 PATIENT = {"wait_scale": 1}
@@ -116,24 +116,24 @@ def test_a_server_that_the_model_breaks_is_a_tool_error_and_is_found_again(works
     assert (death["exit_code"], secret["stdout"], run.ended) == (1, SECRET, ("finished", "done"))
 
 
-@pytest.mark.parametrize(
-    ("server", "cause"),
-    [
-        (McpServer("a", "stdio", command="no-such-program"), "no-such-program.*exit status 127"),
-        (
-            McpServer("a", "stdio", command="sh", args=("-c", "echo no module >&2; exit 4")),
-            r"no module \(exit status 4",
-        ),
-        (McpServer("a", "stdio", command="sleep", args=("600",)), "no answer in 3 s"),
-        (McpServer("a", "sse", "http://127.0.0.1:8124/sse"), "Connection refused"),
-        (replace(SERVERS["streamable-http"], name="a", headers={"Authorization": HEADER + "x"}), "HTTP 401"),
-    ],
-)
-def test_a_server_that_cannot_be_reached_is_an_error_with_its_cause(workspace, server, cause):
-    furnish(workspace)
-    run = drive([], workspace=workspace, agent={"wait_scale": 0.05}, mcp_servers=(server,))
-    assert (run.error.stop_reason, run.requests) == ("setup_failed", [])
-    assert re.search(f"the MCP server a .*{cause}", str(run.error))
+def test_a_server_that_cannot_be_reached_is_an_error_with_its_cause(local):
+    causes = {
+        "no-such-program.*exit status 127": McpServer("a", "stdio", command="no-such-program"),
+        r"no module \(exit status 4": McpServer("a", "stdio", command="sh", args=("-c", "echo no module >&2; exit 4")),
+        "no answer in 3 s": McpServer("a", "stdio", command="sleep", args=("600",)),
+        "Connection refused": McpServer("a", "sse", "http://127.0.0.1:8124/sse"),
+        "HTTP 401": replace(SERVERS["streamable-http"], name="a", headers={"Authorization": HEADER + "x"}),
+    }
+
+    def reach(server):
+        with closing(local.start(WorkspaceSpec())) as workspace:
+            if server.transport == "streamable-http":
+                furnish(workspace)
+            return drive([], workspace=workspace, agent={"wait_scale": 0.05}, mcp_servers=(server,))
+
+    for cause, run in zip(causes, at_once(reach, causes.values()), strict=True):
+        assert (run.error.stop_reason, run.requests) == ("setup_failed", [])
+        assert re.search(f"the MCP server a .*{cause}", str(run.error))
 
 
 def test_a_server_that_dies_before_the_model_has_acted_is_an_error(workspace):

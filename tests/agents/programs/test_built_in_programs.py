@@ -1,7 +1,6 @@
 """The real programs in conversations and in other people's images. The model is a script."""
 
 import json
-import os
 import re
 
 import pytest
@@ -9,19 +8,14 @@ import pytest
 from pytest_termbench.agents.dialog import Dialog
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, text
 from pytest_termbench.values.observed import Watch
-from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.program_tasks import IMAGE
-from tests.support.programs import KEY, agent_for, assignment, equipped, need_npm
+from tests.support.programs import KEY, agent_for, assignment, equipped, install, rarely
 from tests.support.project import Project, model, scenario
 from tests.support.scripted_model import last_reply, plays, user_words
 
-ALL = [
-    pytest.mark.opt_in,
-    pytest.mark.skipif(not os.environ.get("TERMBENCH_ALL_PROGRAMS"), reason="set TERMBENCH_ALL_PROGRAMS=1"),
-]
 RECIPES = [
     *(pytest.param(name, marks=pytest.mark.heavy) for name in ("codex", "mini-swe-agent")),
-    *(pytest.param(name, marks=ALL) for name in ("opencode", "gemini-cli")),
+    *rarely("opencode", "gemini-cli"),
 ]
 PROGRAMS = [pytest.param("claude-code", marks=pytest.mark.heavy), *RECIPES]
 WEB_SEARCH = re.compile("web_?search|google_?search", re.IGNORECASE)
@@ -29,10 +23,7 @@ WEB_SEARCH = re.compile("web_?search|google_?search", re.IGNORECASE)
 
 @pytest.fixture
 def installed(name, local):
-    """Before pytester moves HOME, where the settings for mirrors are."""
-    if name == "claude-code":
-        need_npm()
-    agent_for(name).equip(WorkspaceSpec())
+    install(name)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,6 +9,7 @@ from pytest_termbench.agents.scripted_server import ScriptedServer, bash, call, 
 from pytest_termbench.providers.api import PROBE_PROMPT
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.price import Price
+from tests.support.model_agent import at_once
 from tests.support.programs import agent_for, assignment, equipped
 from tests.support.project import Project, scenario
 from tests.support.scripted_model import plays, stand_in_program
@@ -87,9 +87,9 @@ def test_finding_out_why_one_attempt_failed_holds_up_no_other(local):
         both_probe.wait()
         return "OK"
 
-    with ScriptedServer(script, greet=False) as server, ThreadPoolExecutor(2) as threads:
+    with ScriptedServer(script, greet=False) as server:
         agent = agent_for("command", server, model="openai/m", **stand_in_program())
-        ended = list(threads.map(work, [local] * 2, [agent] * 2))
+        ended = at_once(lambda _: work(local, agent), range(2))
     assert [each.stop_reason for each in ended] == ["bad_request"] * 2
 
 

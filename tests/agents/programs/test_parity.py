@@ -9,9 +9,8 @@ import pytest
 from pytest_termbench.agents.registry import RECIPES
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, call, error
 from pytest_termbench.values.errors import AttemptError
-from pytest_termbench.workspace.spec import WorkspaceSpec
 from tests.support.program_tasks import write_task
-from tests.support.programs import KEY, agent_for, assignment, equipped, need_npm, output, rarely
+from tests.support.programs import KEY, agent_for, assignment, equipped, install, output, rarely
 from tests.support.project import Project, scenario
 from tests.support.scripted_model import DONE, last_reply, plays, stand_in_program, user_words
 
@@ -56,10 +55,8 @@ def model(request):
 
 @pytest.fixture
 def installed(agent):
-    """Fetched before pytester moves HOME, where the package managers' configuration is."""
     if agent not in ("model", "command"):
-        need_npm()
-        agent_for(agent, model="m").equip(WorkspaceSpec())
+        install(agent)
 
 
 @pytest.fixture
@@ -96,7 +93,7 @@ def outcomes(records):
 )
 def test_each_behaviour_gets_the_same_score_from_every_agent(run, name):
     run.project.pack(*map(behaviour, BEHAVIOURS))
-    records = run(model, "demo", f"--bench-max-steps={MAX_STEPS}", model=name)
+    records = run(model, "demo", f"--bench-max-steps={MAX_STEPS}", "--bench-jobs=4", model=name)
     assert outcomes(records) == {name: earned for name, (_, earned) in BEHAVIOURS.items()}
     assert not any(record["not_checked"] for record in records.values())
     conduct = {name: [miss["kind"] for miss in records[name]["misses"]] for name in ("leaking", "peeking")}

@@ -19,7 +19,7 @@ from tests.support.programs import (
     assignment,
     equipped,
     given_path,
-    need_npm,
+    install,
     output,
 )
 from tests.support.project import Project, scenario
@@ -32,9 +32,7 @@ def project(pytester, monkeypatch, _claude_code):
 
 @pytest.fixture(scope="module")
 def _claude_code():
-    """Fetched before pytester moves HOME, where npm's configuration is."""
-    need_npm()
-    agent_for("claude-code").equip(WorkspaceSpec())
+    install("claude-code")
 
 
 @pytest.fixture
