@@ -15,7 +15,7 @@ from tests.support.workspaces import cannot
 
 collect_ignore = ["stored"]
 
-PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "CLAUDE_", "DAYTONA_", "TERMBENCH_UPLOAD")
+PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "CLAUDE_", "GEMINI_", "GOOGLE_", "DAYTONA_", "TERMBENCH_UPLOAD")
 CI_PREFIXES = ("GITHUB_", "CI_", "BUILDKITE_", "CIRCLE_", "GIT_COMMIT", "BRANCH_NAME", "BUILD_URL")
 
 

@@ -22,7 +22,7 @@ from pytest_termbench.agents.scripted_server import ScriptedServer, bash, soluti
 from pytest_termbench.formats.scenarios.pack import Pack
 from pytest_termbench.formats.scenarios.schema import PackFile, ScenarioFile
 from pytest_termbench.formats.terminal_bench.compose import compose_needs, compose_problems
-from pytest_termbench.formats.terminal_bench.config import read_config, warn_of_ignored_keys
+from pytest_termbench.formats.terminal_bench.config_file import read_config, warn_of_ignored_keys
 from pytest_termbench.plugin.options import OPTIONS
 from pytest_termbench.plugin.startup import read_run_config
 from pytest_termbench.scoring.registry import kinds

@@ -137,6 +137,14 @@ class AttemptRun:
         return _NO_FILE if example and evidence and example.lacks_files(evidence) else None
 
     @property
+    def met_a_time_limit(self) -> bool:
+        if (evidence := self.evidence) is None:
+            return False
+        calls, probes = evidence.attempt.calls, evidence.probes.values()
+        timed_out = any(call.timed_out for call in calls) or any(probe.timed_out for probe in probes)
+        return timed_out or evidence.attempt.stop_reason in (Stop.AGENT_TIMEOUT, Stop.VERIFIER_TIMEOUT)
+
+    @property
     def has_failed(self) -> bool:
         """Return True if a Python test has met a failure or an error, whatever it goes on to do."""
         return any(each and getattr(each, "status", "error") != "pass" for each in (self._outcome, self._score))

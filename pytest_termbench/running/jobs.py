@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pytest_termbench.running.attempt import AttemptRun
 from pytest_termbench.running.job_queue import Ended, JobQueue
 from pytest_termbench.running.open_files import room_for_jobs
-from pytest_termbench.running.pacing import Pacer
+from pytest_termbench.running.pacing import Pacer, is_overloaded
 from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources
 from pytest_termbench.values.errors import AttemptError, TermbenchError
@@ -133,6 +133,10 @@ class Jobs:
             if self._cancelled:  # Our own closing of its workspace may be what it met.
                 return Ended()
             record = attempt.record(outcome)
+        if record.score != 100 and attempt.met_a_time_limit and is_overloaded():
+            self._resources.coordinator.say(
+                f"{record.scenario} met a time limit on an overloaded machine, so its score is in doubt; use fewer jobs"
+            )
         if not isinstance(outcome, AttemptError):
             return Ended(record=record, complaint=complaint, has_evidence=True)
         is_a_bug = error is not None and not isinstance(error, TermbenchError)

@@ -22,6 +22,11 @@ def runnable_tasks() -> int:
         return 0
 
 
+def is_overloaded() -> bool:
+    """Return True if, over the last minute, a command got less than a quarter of a processor."""
+    return hasattr(os, "getloadavg") and os.getloadavg()[0] > 4 * (os.cpu_count() or 1)
+
+
 class Pacer:
     """Lets a few attempts start at a time, and holds the next back while those at work fill the processors.
 

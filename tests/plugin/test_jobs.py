@@ -407,6 +407,18 @@ def test_a_crowd_does_not_run_into_the_time_limit_of_its_own_setup(project):
 
 
 @pytest.mark.heavy
+def test_a_time_limit_that_is_met_on_an_overloaded_machine_is_named(project):
+    project.pack(
+        scenario("slow", reference="sleep 60", limits={"command_timeout": 0.2}), scenario("bad", reference=":")
+    )
+    project.write("conftest.py", "import os; os.getloadavg = lambda: (9999, 0, 0)  # A stand-in.")
+
+    result = project.run("--agent=reference", "--bench-jobs=2")
+
+    assert re.findall(r"(\w+) met a time limit on an overloaded machine", result.stderr.str()) == ["slow"]
+
+
+@pytest.mark.heavy
 def test_the_limit_on_open_files_is_raised_or_named(project):
     project.pack("a")
 

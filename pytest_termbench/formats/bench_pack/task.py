@@ -145,7 +145,7 @@ class VerifierStage:
             evidence = self._post("/run-scenario", {"model": model, "generation": generation}, seconds)
         attempt = evidence.attempt.model_copy(update={"usage": relay.account.usage, "sampling": dict(relay.sampling)})
         if error := relay.error():
-            raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=attempt)
+            raise error.with_attempt(attempt)
         if evidence.result is None and not relay.account.replies:
             raise AttemptError(Stop.VERIFIER_FAILED, f"the verifier failed: {evidence.breakage}", attempt=attempt)
         if evidence.result is None and (failure := relay.account.failure):

@@ -176,8 +176,7 @@ class Observer:
             except WorkspaceDestroyedError:
                 self.dialog.stop(Stop.WORKSPACE_DESTROYED)
             except AttemptError as error:
-                error.attempt = error.attempt or self.dialog.attempt
-                raise
+                raise error.with_attempt(error.attempt or self.dialog.attempt) from error
         self._checking_seconds += clock.seconds
 
     def _snapshot(self) -> Tree:
@@ -227,8 +226,7 @@ def probe(
         attempt = attempt.model_copy(update={"stop_reason": Stop.WORKSPACE_DESTROYED.value})
         log.append(f"[the checks could not go on: {error}]\n")
     except AttemptError as error:
-        error.attempt = error.attempt or attempt
-        raise
+        raise error.with_attempt(error.attempt or attempt) from error
     return replace(
         evidence,
         attempt=attempt,

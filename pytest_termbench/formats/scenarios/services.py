@@ -96,8 +96,7 @@ class Services:
             own = dict.fromkeys([*attempt.by_products, *self._declared, *self._own_files(checks)])
         except TermbenchError as error:
             if isinstance(error, AttemptError) and error.stop_reason == Stop.SETUP_FAILED:
-                error.attempt = attempt
-                raise
+                raise error.with_attempt(attempt) from error
             # A lost workspace says so again at the next request, whose caller knows what to do with the attempt.
             return attempt
         return attempt.model_copy(update={"by_products": tuple(own)})

@@ -67,10 +67,9 @@ class TaskStage:
             outcome.stop, outcome.after = Stop.WORKSPACE_DESTROYED, Tree()
         except AttemptError as error:
             if not self._findings:
-                # A new error, as a coordinator may raise the same one for every attempt.
                 attempt = error.attempt or (self._dialog.attempt if self._dialog.exchanges else Attempt())
                 attempt = attempt.model_copy(update={"logs": {**attempt.logs, **self._logs()}})
-                raise AttemptError(error.stop_reason, str(error), fatal=error.fatal, attempt=attempt) from error
+                raise error.with_attempt(attempt) from error
             outcome.reward, outcome.after = Reward(problem=str(error)), Tree()
 
         name = f"step {planned.step.name}"
