@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from pytest_termbench import cli
 from pytest_termbench.agents.scripted_server import ScriptedServer, error
@@ -195,3 +196,8 @@ def test_the_installed_command_ends_quietly_when_its_reader_leaves(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_the_role_for_a_cluster_is_printed(capsys):
+    assert main(["kubernetes", "role"]) == 0
+    assert yaml.safe_load(capsys.readouterr().out)["kind"] == "Role"

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_termbench.cli import doctor, listing, trying
+from pytest_termbench.cli import doctor, kubernetes, listing, trying
 from pytest_termbench.cli.output import cleaned, hide_secrets_of, print_json, print_lines, say
 from pytest_termbench.reporting.lines import Line
 from pytest_termbench.values.errors import InputError, TermbenchError
@@ -73,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("schema", _schema)
     add("kind", nargs="?", choices=["scenario", "pack", "recipe"], default="scenario")
     doctor.add_arguments(command("doctor", doctor.run))
+    kubernetes.add_arguments(command("kubernetes", kubernetes.run))
 
     add = command("show", _show)
     add("run", metavar="RUN", type=Path, nargs="?", default=Path("reports/latest"))
