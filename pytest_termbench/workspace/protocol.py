@@ -22,8 +22,8 @@ class Workspace(Protocol):
     wrecked from inside, and otherwise `AttemptError`. A command's `timeout` and `seconds` leave out pauses of the
     workspace. More members are optional: `paused`, the seconds for which it has been held up while a request
     waited; `hand_over()`, which is called just before the agent starts; `start_watching(watch)` with
-    `stop_watching()`, which returns what was `Observed`; `new_shell(user)`; and `image_healthcheck`, as in an image's
-    configuration.
+    `stop_watching()`, which returns what was `Observed`; `new_shell(user)`; `image_healthcheck`, as in an image's
+    configuration; and `close_if_room_is_scarce()`, which is called once only another workspace is still needed.
     """
 
     @property

@@ -102,6 +102,7 @@ class SupervisedWorkspace:
     Such a back end gives `host_has_killed`, which says whether the host has run out of memory since the start.
     `counted` means that nothing else caps its processes and files, so the supervisor counts them, and kills.
     A `gateway` is the workspace's only way out, and is closed with it.
+    `put_first` is given where room is scarce. It lets the calling thread's next start pass those that wait.
     """
 
     def __init__(
@@ -114,8 +115,9 @@ class SupervisedWorkspace:
         counted: bool = False,
         host_has_killed: Callable[[], bool] = lambda: False,
         gateway: "Gateway | None" = None,
+        put_first: Callable[[], None] | None = None,
     ) -> None:
-        self._gateway, self.counted = gateway, counted
+        self._gateway, self.counted, self._put_first = gateway, counted, put_first
         self.workdir = working_directory(spec, image)
         self.image, self.image_user = image.identity, image.user
         self.image_healthcheck = image.healthcheck
@@ -291,6 +293,13 @@ class SupervisedWorkspace:
         self._tunnels.close()
         if self._gateway:
             self._gateway.close()
+
+    def close_if_room_is_scarce(self) -> None:
+        """Close it for the sake of this thread's next workspace. A later request is an error, and not the agent's."""
+        if self._put_first:
+            self._put_first()
+            self._client.close("the workspace was closed to make room for another")
+            self.close()
 
     def _start(self, spec: WorkspaceSpec, image: Image) -> None:
         own = spec.writable_root

@@ -12,12 +12,16 @@ import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer
 from pytest_termbench.cli import main
-from pytest_termbench.testing.helpers import LONG, out, wait_until
+from pytest_termbench.testing.helpers import LONG, out, serving, wait_until
 from pytest_termbench.values.errors import AttemptError, WorkspaceDestroyedError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.daytona import channel, sandboxes
+from pytest_termbench.workspace.daytona.images import Images
+from pytest_termbench.workspace.daytona.service import Service
 from pytest_termbench.workspace.registry import create_backend
+from pytest_termbench.workspace.services import start_workspace
 from pytest_termbench.workspace.spec import MIB, Compose, Dockerfile, Layer, Limits, NamedImage, WorkspaceSpec
+from pytest_termbench.workspace.supervisor.memory import FULL
 from tests.support import programs, tasks
 from tests.support.registry import stand_in_registry
 from tests.support.scripted_model import plays
@@ -25,6 +29,7 @@ from tests.support.stand_in_daytona import KEY, RefusalError
 from tests.support.stand_in_daytona_engine import TOKEN, TOOLBOX_PORT
 
 pytestmark = pytest.mark.heavy
+SEPARATE = 'artifacts = ["/app/answer"]\n[verifier]\nenvironment_mode = "separate"'
 
 
 def thorough(test):
@@ -87,10 +92,18 @@ def test_a_wrong_key_stops_the_run_and_is_not_shown(service, monkeypatch):
     assert "wrong-key" not in str(caught.value)
 
 
-def test_a_terminal_bench_task_passes_and_a_wrong_answer_fails(daytona, tmp_path):
-    folder = tasks.write_task(tmp_path)
-    assert tasks.attempt(folder, daytona).score.score == 100
-    assert tasks.attempt(folder, daytona, "echo 41 > /app/answer").score.score == 0
+def test_a_task_passes_with_a_separate_verifier_in_room_for_one_and_a_wrong_answer_fails(daytona, service, tmp_path):
+    service.limit = 1
+    assert tasks.attempt(tasks.write_task(tmp_path, SEPARATE, name="apart"), daytona).score.score == 100
+    wrong = tasks.attempt(tasks.write_task(tmp_path), daytona, "echo 41 > /app/answer")
+    assert (wrong.score.score, wrong.evidence.reward.value) == (0, 0)
+
+
+def test_a_broken_separate_verifier_is_an_error_although_the_agents_workspace_has_gone(daytona, tmp_path):
+    folder = tasks.write_task(tmp_path, SEPARATE, {"tests/test.sh": tasks.verifier("uvx pytest")})
+    with pytest.raises(AttemptError, match="uvx: command not found") as caught:
+        tasks.attempt(folder, daytona)
+    assert caught.value.stop_reason == Stop.VERIFIER_FAILED
 
 
 @pytest.mark.parametrize("network", [False, True])
@@ -165,6 +178,26 @@ def test_a_dockerfile_has_its_arguments_target_context_and_layers_and_is_built_o
     assert len(service.builds) == builds
 
 
+def test_a_passing_fault_of_a_base_images_registry_is_an_error_and_a_refusal_is_said(service, said):
+    reply = [b""]
+    with serving(lambda connection: (connection.recv(65536), connection.sendall(reply[0]))) as port:
+        service.engine.registry[base := f"127.0.0.1:{port}/base:1"] = service.engine.root
+        spec = WorkspaceSpec(NamedImage(base), writable_root=True)
+
+        def resolve():
+            with contextlib.closing(Service()) as connected:
+                return Images(connected, print, said.append).resolve(spec)
+
+        for answer, cause in ((b"HTTP/1.0 429 -\r\n\r\n", "answered 429"), (b"", "disconnected")):
+            reply[0] = answer
+            with pytest.raises(AttemptError, match=cause) as caught:
+                resolve()
+            assert (caught.value.stop_reason, caught.value.fatal) == (Stop.IMAGE_FAILED, False)
+        reply[0] = b"HTTP/1.0 403 -\r\n\r\n"
+        assert resolve().base == {}
+    assert "will not be run on Daytona" in said[-1]
+
+
 def test_a_failed_build_shows_its_log_and_starts_nothing(daytona, service, tmp_path):
     (tmp_path / "Dockerfile").write_text("FROM termbench/debian:1\nRUN echo the $((6 * 7))nd reason; exit 3")
     before = len(service.sandboxes)
@@ -173,7 +206,7 @@ def test_a_failed_build_shows_its_log_and_starts_nothing(daytona, service, tmp_p
             start(daytona, image=image)
         assert (caught.value.stop_reason, caught.value.fatal) == (Stop.IMAGE_FAILED, False)
     with pytest.raises(AttemptError, match="cannot give a Compose project"):
-        start(daytona, compose=Compose(tmp_path, tmp_path))
+        start_workspace(daytona, WorkspaceSpec(compose=Compose(tmp_path, tmp_path)))
     assert len(service.sandboxes) == before
 
 
@@ -182,9 +215,13 @@ def test_a_full_account_means_waiting_which_is_said_once(daytona, service, said)
     go = threading.Event()
 
     def work(number):
-        with contextlib.closing(start(daytona)) as workspace:
-            assert go.wait(LONG)
-            return out(workspace, f"echo {number}")
+        workspace = start(daytona)
+        workspace.hand_over()
+        assert go.wait(LONG)
+        echoed = out(workspace, f"echo {number}")
+        workspace.close_if_room_is_scarce()
+        assert "closed to make room" in lost(out, workspace, "true")
+        return echoed
 
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(work, range(4))
@@ -261,6 +298,15 @@ def test_filling_its_memory_with_files_is_the_agents_doing(daytona):
         fill()
 
 
+def test_with_no_limit_of_its_own_a_kill_for_memory_is_not_the_agents_doing(daytona, service):
+    workspace = start(daytona, limits=Limits(memory=None))
+    out(workspace, "true")
+    # What is left when a sandbox runs out, and its kernel counts the kill in the container's group.
+    kill = f"first=$(pgrep -f 'supervisor[.]main'); echo {FULL} > /proc/$first/fd/2; kill -9 $first"
+    assert service.engine.output(service.running[0].container, kill) == ""
+    assert "killed from outside" in lost(out, workspace, "sleep 600")
+
+
 @thorough
 def test_after_kill_9_the_sandbox_expires(service):
     script = (
@@ -286,18 +332,12 @@ def test_a_packs_references_pass_in_an_account_with_room_for_two(service, pytest
 
 
 @thorough
-def test_separate_verifiers_in_a_small_account_cost_at_most_one_attempt_which_resuming_mends(service, pytester):
-    service.limit = 2
-    toml = 'artifacts = ["/app/answer"]\n[verifier]\nenvironment_mode = "separate"'
+def test_many_separate_verifiers_pass_in_an_account_with_room_for_one(service, pytester):
+    service.limit = 1
     for number in range(4):
-        tasks.write_task(pytester.path, toml, name=f"task-{number}")
+        tasks.write_task(pytester.path, SEPARATE, name=f"task-{number}")
     options = ["dataset", "--verify-canonical", "--bench-workspace=daytona", "--bench-jobs=4"]
-    outcomes = pytester.runpytest_subprocess(*options).parseoutcomes()
-    assert outcomes in ({"passed": 4}, {"passed": 3, "errors": 1})
-    (folder,) = (each for each in (pytester.path / "reports").glob("2*") if each.is_dir())
-    resumed = pytester.runpytest_subprocess(*options, f"--bench-resume={folder}")
-    assert resumed.ret == 0
-    resumed.stdout.fnmatch_lines(["  4 passed"])
+    pytester.runpytest_subprocess(*options).assert_outcomes(passed=4)
 
 
 @thorough

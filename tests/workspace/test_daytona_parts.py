@@ -5,7 +5,7 @@ import json
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 import pytest
 
@@ -183,6 +183,23 @@ def test_of_attempts_that_each_need_a_second_sandbox_one_gives_way_and_then_none
         assert (done, "this one gives way" in error) == ("done", True)
         later = [pool.submit(attempt, lambda: threading.Event().wait(0.002)) for _ in range(40)]
         assert {each.result(LONG) for each in later} == {"done"}
+
+
+def test_an_attempt_that_gives_up_its_sandbox_for_another_comes_before_new_ones(quick, monkeypatch):
+    monkeypatch.setattr(room, "POLL_SECONDS", 10 * LONG)
+    account = Account(1)
+    with ThreadPoolExecutor(1) as old, ThreadPoolExecutor(1) as new:
+        agents = old.submit(account.take).result()
+        waiting = new.submit(account.take)
+        wait_until(lambda: account.room._refusal)
+        old.submit(account.room.put_first)
+        account.room.leave(agents)
+        verifiers = old.submit(account.take)
+        wait_until(lambda: len(account.room._queue) == 2)
+        account.give(agents)
+        (first,) = wait([waiting, verifiers], LONG, FIRST_COMPLETED).done
+        account.give(first.result())
+    assert first is verifiers
 
 
 def test_room_that_comes_while_a_refusal_is_on_its_way_is_used_at_once(quick, monkeypatch):

@@ -45,6 +45,7 @@ class StepRun:
     ) -> None:
         self._planned, self._container, self._findings = planned, container, findings
         self._workspace, self._step = container.workspace, planned.step
+        self._is_last = planned.step is planned.containers.definition.steps[-1]
         self._conditions = planned.containers.settings.conditions
         self._guard = Guard(
             self._workspace,
@@ -101,8 +102,10 @@ class StepRun:
         outcome.late_work = "".join(late)
         if run:
             return run
-        if step is self._planned.containers.definition.steps[-1]:
+        if self._is_last:
             workspace.stop_agent(keep_services=False)
+            if not container.sidecars and (close := getattr(workspace, "close_if_room_is_scarce", None)):
+                close()
         artifacts.collect_from_sidecars(container.sidecars, step, self._conditions)
         return fresh_verifier.verify_separately(self._planned, artifacts, self._findings)
 
@@ -138,7 +141,8 @@ class StepRun:
             outcome.stop = Stop.VERIFIER_TIMEOUT if run.result.timed_out else Stop.NO_REWARD
 
     def _raise_if_verifier_is_broken(self) -> None:
-        if self._step is self._planned.containers.definition.steps[-1]:
+        # Before a separate verifier the agent was stopped already, and its workspace may have been closed.
+        if self._is_last and not self._step.verifier.separate:
             self._workspace.stop_agent(keep_services=False)
         with without_the_agent("the verifier wrecked a container that no agent had touched", Stop.VERIFIER_FAILED):
             found = fresh_verifier.confirm_setup_failure(self._planned)

@@ -17,10 +17,13 @@ _MANIFESTS = (
     "application/vnd.docker.distribution.manifest.v2+json",
 )
 _SECONDS = 15.0
+_BROKEN_OFF = (httpx2.ReadTimeout, httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
 
 
 class UnreadableError(Exception):
-    pass
+    def __init__(self, cause: str, *, may_pass: bool = False) -> None:
+        super().__init__(cause)
+        self.may_pass = may_pass
 
 
 def read_configuration(reference: str, architecture: str) -> dict[str, Any]:
@@ -44,9 +47,12 @@ def read_configuration(reference: str, architecture: str) -> dict[str, Any]:
                 manifest = _get(client, f"manifests/{digests[architecture]}", registry)
             return dict(_get(client, f"blobs/{manifest['config']['digest']}", registry).get("config") or {})
     except httpx2.HTTPStatusError as error:
-        raise UnreadableError(f"its registry answered {error.response.status_code}") from None
+        status = error.response.status_code
+        raise UnreadableError(
+            f"its registry answered {status}", may_pass=status in (408, 429) or status >= 500
+        ) from None
     except (httpx2.HTTPError, httpx2.InvalidURL, DockerException, OSError, ValueError) as error:
-        raise UnreadableError(str(error) or type(error).__name__) from None
+        raise UnreadableError(str(error) or type(error).__name__, may_pass=isinstance(error, _BROKEN_OFF)) from None
     except (LookupError, TypeError, AttributeError):
         raise UnreadableError(f"its registry has no usable manifest for {architecture}") from None
 

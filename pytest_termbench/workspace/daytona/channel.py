@@ -39,10 +39,11 @@ class SandboxChannel:
         *,
         on_use: Callable[[], None],
         on_close: Callable[[], None],
+        memory_limited: bool,
     ) -> None:
         self._service, self._sandbox, self._process = service, sandbox, process
         self._on_use, self._on_close = on_use, on_close
-        self._link = Link(self, memory_limited=True)  # Only a container with a limit says that it is full.
+        self._link = Link(self, memory_limited=memory_limited)
         self._output: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._samples: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._lines, self._stderr, self._taken = b"", b"", 0

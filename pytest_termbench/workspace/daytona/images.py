@@ -79,13 +79,17 @@ class Images:
         return BuiltImage(identity, recipe.architecture, recipe.stage, base)
 
     def _base(self, identity: str, recipe: Recipe) -> Mapping[str, Any]:
-        """Keep it with the built image's id, as a tag may move and a registry counts requests."""
+        """Return the base image's configuration. It is kept, as a tag may move and a registry counts requests."""
         note, name = self._note(f"{identity}.base"), recipe.stage.base
         with contextlib.suppress(OSError, ValueError):
             return dict(json.loads(note.read_text()))
         try:
             base = self._service.call(asyncio.to_thread(read_configuration, name, recipe.architecture or "amd64"))
         except UnreadableError as error:
+            if error.may_pass:
+                # Without its entry point the task may be unsolvable, in this run and not in the next.
+                message = f"cannot read whether {name} has an ENTRYPOINT or HEALTHCHECK: {error}"
+                raise AttemptError(Stop.IMAGE_FAILED, message) from None
             self._say_once(
                 f"an ENTRYPOINT or HEALTHCHECK that {name} itself has will not be run on Daytona, "
                 f"as its configuration cannot be read from here: {error}"

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -34,6 +35,8 @@ class Place:
     owner: threading.Thread | None
     """None once it is being deleted."""
     is_further: bool
+    goes_first: bool
+    """Its attempt has given up a sandbox for it."""
     freed_before: int = 0
     """How many places had been freed when it was last asked for."""
 
@@ -46,6 +49,7 @@ class Room:
         self._queue: list[Place] = []
         self._asking: set[Place] = set()
         self._held: set[Place] = set()
+        self._first: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._refusal: NoRoomError | None = None
         """Set while the account is taken to be full."""
         self._tries, self._next_try = 0, 0.0
@@ -62,8 +66,9 @@ class Room:
         with self._changed:
             mine = sum(each.owner is me for each in self._held)
             self._most_for_one = max(self._most_for_one, mine + 1)
-            self._queue.append(place := Place(me, mine > 0))
-            self._queue.sort(key=lambda each: not each.is_further)
+            self._queue.append(place := Place(me, mine > 0, me in self._first))
+            self._first.discard(me)
+            self._queue.sort(key=lambda each: (not each.is_further, not each.goes_first))
         try:
             while True:
                 self._await_turn(place, since, check)
@@ -85,6 +90,11 @@ class Room:
                 self._asking.discard(place)
                 self._refusal = self._refusal if self._queue else None
                 self._changed.notify_all()
+
+    def put_first(self) -> None:
+        """Let this thread's next sandbox come before those of attempts that have yet to begin."""
+        with self._changed:
+            self._first.add(threading.current_thread())
 
     def leave(self, place: Place) -> None:
         """Note that the sandbox is being deleted."""

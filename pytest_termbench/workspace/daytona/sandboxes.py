@@ -54,7 +54,14 @@ class Sandboxes:
             sandbox, place, delete = self._obtain(spec, image)
             on_failure.callback(delete)
             process = self._service.call(_start_process(sandbox))
-            channel = SandboxChannel(self._service, sandbox, process, on_use=self._room.note_use, on_close=delete)
+            channel = SandboxChannel(
+                self._service,
+                sandbox,
+                process,
+                on_use=self._room.note_use,
+                on_close=delete,
+                memory_limited=bool(spec.limits.memory),
+            )
             on_failure.callback(channel.close)
             with self._changed:
                 self._check_open()
@@ -64,7 +71,7 @@ class Sandboxes:
             for note in _next_line(channel)["notes"]:
                 self._say_once(f"on Daytona, {note}")
             on_failure.pop_all()
-        return SupervisedWorkspace(channel, spec, described)
+        return SupervisedWorkspace(channel, spec, described, put_first=self._room.put_first)
 
     def close(self) -> None:
         with self._changed:
