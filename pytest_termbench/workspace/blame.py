@@ -53,6 +53,10 @@ def blame(symptom: str, loss: Loss, *, agent_has_acted: bool = True) -> AttemptE
     return AttemptError(Stop.WORKSPACE_FAILED, message, fatal=loss.engine_down)
 
 
+def not_started(cause: str, *, fatal: bool = False) -> AttemptError:
+    return AttemptError(Stop.WORKSPACE_FAILED, f"the workspace did not start: {cause}", fatal=fatal)
+
+
 @contextmanager
 def without_the_agent(problem: str, stop_reason: str = Stop.WORKSPACE_FAILED) -> Iterator[None]:
     """Turn a workspace's end into an error, around work that no agent has had a hand in."""

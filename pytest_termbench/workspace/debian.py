@@ -13,6 +13,9 @@ from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.cache import Say, key, made_once
 
 SUITE = "bookworm"
+OFFICIAL_IMAGE = f"debian:{SUITE}-slim"
+STABLE_TAG = "termbench/debian:1"
+"""The name by which a task asks for our root."""
 BUILDER = "mmdebstrap debian-archive-keyring uidmap"
 INSTALL_BUILDER = f"sudo apt-get install {BUILDER}"
 _PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")
@@ -40,10 +43,15 @@ def packages(extra: tuple[str, ...] = ()) -> list[str]:
     return sorted({*listed, *extra})
 
 
-def install_script(names: tuple[str, ...]) -> str:
+def install_script(extra: tuple[str, ...]) -> str:
+    """Return the script that installs our root's packages and these."""
+    return apt_script(packages(extra))
+
+
+def apt_script(names: list[str]) -> str:
     return (
         "set -e; export DEBIAN_FRONTEND=noninteractive; apt-get update -qq; "
-        f"apt-get install -qy --no-install-recommends {' '.join(packages(names))}; "
+        f"apt-get install -qy --no-install-recommends {' '.join(names)}; "
         "apt-get clean; rm -rf /var/lib/apt/lists/*"
     )
 

@@ -17,9 +17,14 @@ from pytest_termbench.workspace.supervised import PYTHON_ARGUMENTS, RUNTIME
 BUILT_AT = "/runtime"
 PYTHON = [f"{RUNTIME}/bin/ld.so", "--library-path", f"{RUNTIME}/lib", f"{RUNTIME}/bin/init"]
 COMMAND = [*PYTHON, *PYTHON_ARGUMENTS]
-ROUTER_COMMAND = [word.replace("supervisor.main", "supervisor.router") for word in COMMAND]
 ENVIRONMENT = {"LD_PRELOAD": "", "LD_AUDIT": "", "LC_ALL": "C", "OPENSSL_CONF": "/dev/null"}
 """Keeps the image's settings away from the supervisor. Commands get their variables over the channel."""
+
+
+def command(module: str, function: str = "main") -> list[str]:
+    """Return the command that calls a function of the `supervisor` package."""
+    script = f"import sys; sys.path.insert(0, '{RUNTIME}'); from supervisor.{module} import {function}; {function}()"
+    return [*COMMAND[:-1], script]
 
 
 def content_key() -> str:

@@ -16,7 +16,7 @@ from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.values.uptime import Uptime, UptimeProbe
 from pytest_termbench.workspace import transfer
-from pytest_termbench.workspace.blame import ENDING_SIGNALS, KILLED, SETTLING_SECONDS, Loss
+from pytest_termbench.workspace.blame import ENDING_SIGNALS, KILLED, SETTLING_SECONDS, Loss, not_started
 from pytest_termbench.workspace.channel import Channel, Replies, SupervisorClient, malformed
 from pytest_termbench.workspace.process import Process, Stamp
 from pytest_termbench.workspace.protocol import OnOutput
@@ -24,7 +24,7 @@ from pytest_termbench.workspace.services import Service
 from pytest_termbench.workspace.spec import Disk, NetworkPolicy, WorkspaceSpec
 from pytest_termbench.workspace.supervisor.accounts import AGENT, AGENT_HOME, AGENT_ID
 from pytest_termbench.workspace.supervisor.memory import HOST_RAN_OUT
-from pytest_termbench.workspace.supervisor.wire import TOOLS
+from pytest_termbench.workspace.supervisor.wire import MAX_FILES, TOOLS
 from pytest_termbench.workspace.tunnel import Tunnels
 from pytest_termbench.workspace.watching import Watching
 
@@ -82,6 +82,21 @@ def disks(spec: WorkspaceSpec, image: Image) -> list[Disk]:
     return [replace(disk, size=disk.size or spec.limits.disk) for _, disk in sorted(found.items())]
 
 
+def tmpfs_limits(disk: Disk) -> str:
+    """Return the mount options that cap a disk's files and bytes."""
+    return f"nr_inodes={disk.files or MAX_FILES}" + (f",size={disk.size}" if disk.size else "")
+
+
+def capabilities(spec: WorkspaceSpec) -> tuple[str, ...]:
+    """Return the supervisor's, for a spec without `writable_root`."""
+    return ROOT_CAPABILITIES if spec.as_root else CAPABILITIES
+
+
+def first_open_port(spec: WorkspaceSpec) -> int:
+    """Return the lowest port that any user may bind. Engines open all, which a real system does not."""
+    return 1024 if spec.as_root else 0
+
+
 def _command_bytes(command: str) -> bytes:
     """Encode a command. Bash cannot hold a NUL, and a model may send half a surrogate pair."""
     try:
@@ -134,8 +149,7 @@ class SupervisedWorkspace:
         except BaseException as error:
             self.close()
             if isinstance(error, AttemptError) and error.stop_reason == Stop.WORKSPACE_FAILED:
-                message = f"the workspace did not start: {str(error).partition(': ')[2] or error}"
-                raise AttemptError(Stop.WORKSPACE_FAILED, message, fatal=error.fatal) from error
+                raise not_started(str(error).partition(": ")[2] or str(error), fatal=error.fatal) from error
             raise
 
     @property

@@ -12,7 +12,7 @@ from docker.errors import APIError, NotFound
 from docker.utils.socket import frames_iter
 
 from pytest_termbench.workspace import runtime
-from pytest_termbench.workspace.daytona.recipe import OFFICIAL_IMAGE
+from pytest_termbench.workspace.debian import OFFICIAL_IMAGE
 from pytest_termbench.workspace.docker.dockerfiles import instructions
 
 TOKEN = "stand-in-sandbox-token"

@@ -11,7 +11,7 @@ from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace.cache import Memo, Say
 from pytest_termbench.workspace.protocol import Workspace
-from pytest_termbench.workspace.services import ABILITIES, ENGINE_ABILITIES
+from pytest_termbench.workspace.services import ABILITIES
 from pytest_termbench.workspace.spec import WorkspaceSpec
 
 if TYPE_CHECKING:
@@ -46,10 +46,6 @@ class DaytonaBackend:
         self._connection.get("service", self._connect)
 
     def start(self, spec: WorkspaceSpec) -> Workspace:
-        for name, wanted in ENGINE_ABILITIES.items():
-            if getattr(spec, name):
-                message = f"the daytona back end cannot give {wanted}; use --bench-workspace=docker"
-                raise AttemptError(Stop.UNSUPPORTED, message)
         return self._connection.get("service", self._connect).start(spec)
 
     def close(self) -> None:

@@ -29,7 +29,7 @@ _OUTAGE_PAUSES = (1.0, 2.0, 4.0, 8.0, 15.0)
 
 
 class SandboxChannel:
-    """It is also the service's `Reports` on the sandbox."""
+    """The `Channel` to a sandbox's supervisor, and the service's `Reports` on it."""
 
     def __init__(
         self,

@@ -6,11 +6,10 @@ from typing import Any
 from daytona import v2
 
 from pytest_termbench.workspace import runtime, supervised
-from pytest_termbench.workspace.spec import MIB, Disk, Limits, WorkspaceSpec
+from pytest_termbench.workspace.spec import MIB, Limits, WorkspaceSpec
 from pytest_termbench.workspace.supervised import Image
-from pytest_termbench.workspace.supervisor.wire import MAX_FILES
 
-COMMAND = [word.replace("supervisor.main", "supervisor.container") for word in runtime.COMMAND]
+COMMAND = runtime.command("container")
 _OWN_MEMORY = 256
 """MiB for the sandbox's kernel and services, so that it is the workspace's own limit that is reached first."""
 _ENGINE_CAPABILITIES = (*supervised.ROOT_CAPABILITIES, "MKNOD", "SETFCAP")
@@ -28,7 +27,7 @@ def resources(limits: Limits) -> v2.Resources:
 
 def container(spec: WorkspaceSpec, image: Image) -> dict[str, Any]:
     """Return the plan for `supervisor/container.py`. It follows the options that Docker's containers get."""
-    capabilities: tuple[str, ...] = supervised.ROOT_CAPABILITIES if spec.as_root else supervised.CAPABILITIES
+    capabilities = supervised.capabilities(spec)
     if spec.writable_root:
         # On the sandbox's own network, a raw socket would see the service's traffic.
         capabilities = (*_ENGINE_CAPABILITIES, *([] if spec.network else ["NET_RAW"]))
@@ -38,9 +37,9 @@ def container(spec: WorkspaceSpec, image: Image) -> dict[str, Any]:
         "hostname": supervised.HOSTNAME,
         "service": "daytona",
         "network": spec.network,
-        "first_open_port": 1024 if spec.as_root else 0,
+        "first_open_port": supervised.first_open_port(spec),
         "read_only": not (spec.writable_root or spec.as_root),
-        "disks": [(disk.path, _mount_options(disk)) for disk in supervised.disks(spec, image)],
+        "disks": [(disk.path, supervised.tmpfs_limits(disk)) for disk in supervised.disks(spec, image)],
         "shared_memory": supervised.SHARED_MEMORY,
         "memory": spec.limits.memory,
         "processes": spec.limits.processes,
@@ -48,7 +47,3 @@ def container(spec: WorkspaceSpec, image: Image) -> dict[str, Any]:
         "capabilities": capabilities,
         "may_gain_privileges": spec.writable_root,
     }
-
-
-def _mount_options(disk: Disk) -> str:
-    return f"nr_inodes={disk.files or MAX_FILES}" + (f",size={disk.size}" if disk.size else "")

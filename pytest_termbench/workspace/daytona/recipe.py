@@ -10,24 +10,17 @@ from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace import debian, layers, runtime
 from pytest_termbench.workspace.cache import key
-from pytest_termbench.workspace.daytona.task_dockerfile import DEBIAN_STAGE, FOLDER, STABLE_TAG, TaskDockerfile
+from pytest_termbench.workspace.daytona.task_dockerfile import DEBIAN_STAGE, FOLDER, TaskDockerfile
 from pytest_termbench.workspace.docker.build_context import BuildContext
 from pytest_termbench.workspace.docker.platforms import Platform
 from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, NamedImage, WorkspaceSpec
 from pytest_termbench.workspace.supervised import RUNTIME
 
 Architecture = Literal["amd64", "arm64"]
-OFFICIAL_IMAGE = f"debian:{debian.SUITE}-slim"
 _OUR_STAGES = 3
 _OWN_STAGES_SECONDS = 600.0
 _FILE_TIME = 946_684_800
 """The same content then gives the same archive, which the service builds only once. Zip files cannot hold 1970."""
-_PYTHON_ONLY = (
-    "set -e; export DEBIAN_FRONTEND=noninteractive; apt-get update -qq; "
-    "apt-get install -qy --no-install-recommends python3; apt-get clean; rm -rf /var/lib/apt/lists/*"
-)
-_PYTHON = [*runtime.PYTHON, "-I", "-S", "-B", "-X", "utf8", "-c"]
-_RECORD = f"import sys; sys.path.insert(0, '{RUNTIME}'); from supervisor.container import record_image; record_image()"
 
 
 class Recipe:
@@ -39,7 +32,7 @@ class Recipe:
         self.seconds = _OWN_STAGES_SECONDS
         match spec.image:
             case DebianRoot(packages):
-                self.what, text = "the Debian root", f"FROM {STABLE_TAG}"
+                self.what, text = "the Debian root", f"FROM {debian.STABLE_TAG}"
                 if packages:
                     further = Layer(f"with {', '.join(packages)}", script=debian.install_script(packages))
                     self._layers = (further, *spec.layers)
@@ -67,11 +60,11 @@ class Recipe:
             member = tarfile.TarInfo("Dockerfile")
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
-            archive.add(layer.files[0][1], "supervisor", filter=_as_roots)
+            archive.add(layer.files[0][1], "supervisor", filter=_owned_by_root)
             if self._context:
                 for name in (".", *self._context.files()):
                     target = FOLDER if name == "." else f"{FOLDER}/{name}"
-                    archive.add(self._context.folder / name, target, recursive=False, filter=_as_roots)
+                    archive.add(self._context.folder / name, target, recursive=False, filter=_owned_by_root)
             for number, each in enumerate(self._layers):
                 for index, (_, source) in enumerate(each.files):
                     layers.add_file(archive, source, f"layers/{number}-{index}")
@@ -79,8 +72,8 @@ class Recipe:
     def _first_stages(self) -> list[str]:
         root = f"{debian.install_script(())}\n{debian.definition('finish.sh')}"
         return [
-            f"FROM {OFFICIAL_IMAGE} AS termbench-python",
-            _run(_PYTHON_ONLY),
+            f"FROM {debian.OFFICIAL_IMAGE} AS termbench-python",
+            _run(debian.apt_script(["python3"])),
             f"FROM termbench-python AS {DEBIAN_STAGE}",
             *([_run(root)] if self._task.uses_our_root else []),
             "FROM termbench-python AS termbench-runtime",
@@ -93,7 +86,7 @@ class Recipe:
         steps = [
             f"COPY --from=termbench-runtime {runtime.BUILT_AT} {RUNTIME}",
             # The service does not say what an image's configuration is, but a step of its build can see most of it.
-            f"RUN {json.dumps([*_PYTHON, _RECORD])}",
+            f"RUN {json.dumps(runtime.command('container', 'record_image'))}",
             "USER 0:0",
         ]
         for number, layer in enumerate(self._layers):
@@ -101,7 +94,7 @@ class Recipe:
                 steps.append(f"COPY {json.dumps([f'layers/{number}-{index}', self._task.literal(target)])}")
             steps += [_run(layer.script)] if layer.script else []
         # The sandbox would run the image's own entry point outside the workspace. The supervisor runs it inside.
-        idle = [*_PYTHON, "import signal; signal.pause()"]
+        idle = [*runtime.COMMAND[:-1], "import signal; signal.pause()"]
         return [*steps, f"ENTRYPOINT {json.dumps(idle)}", "CMD []", "HEALTHCHECK NONE"]
 
 
@@ -109,7 +102,7 @@ def _run(script: str) -> str:
     return f"RUN {json.dumps(['bash', '-c', script])}"
 
 
-def _as_roots(member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid = member.gid = 0
     member.uname = member.gname = ""
     member.mtime = _FILE_TIME

@@ -107,7 +107,7 @@ class Sandboxes:
             delete = functools.partial(self._release, place, released)
             with self._changed:
                 self._ends[place] = delete
-            self._service.submit(self._keep(sandbox, place, released))
+            self._service.submit(self._renew_then_delete(sandbox, place, released))
             return sandbox, place, delete
         finally:
             with self._changed:
@@ -147,7 +147,7 @@ class Sandboxes:
         with contextlib.suppress(RuntimeError):  # The loop may have been closed.
             self._service.loop.call_soon_threadsafe(released.set)
 
-    async def _keep(self, sandbox: v2.AsyncSandbox, place: Place, released: asyncio.Event) -> None:
+    async def _renew_then_delete(self, sandbox: v2.AsyncSandbox, place: Place, released: asyncio.Event) -> None:
         self.undeleted.add(sandbox.id)
         renewing = asyncio.create_task(_renew(sandbox))
         try:

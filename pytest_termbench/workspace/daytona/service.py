@@ -14,6 +14,7 @@ from daytona import DEFAULT_V2_API_URL, AsyncDaytona, DaytonaConfig, DaytonaErro
 from pytest_termbench.support.secrets import Secrets
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.blame import not_started
 from pytest_termbench.workspace.cache import key
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ _CLOSING_SECONDS = 5.0
 
 
 def closed_error() -> AttemptError:
-    return AttemptError(Stop.WORKSPACE_FAILED, "the workspace did not start: the daytona back end was closed")
+    return not_started("the daytona back end was closed")
 
 
 class Service:

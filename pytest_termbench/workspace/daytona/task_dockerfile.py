@@ -7,19 +7,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_termbench.workspace.docker.dockerfiles import Instruction, directive, instructions
+from pytest_termbench.workspace.debian import STABLE_TAG
+from pytest_termbench.workspace.docker.dockerfiles import Instruction, directive, instructions, nanoseconds
 
 FOLDER = "task"
 """Where the task's files are in the context, apart from ours."""
-STABLE_TAG = "termbench/debian:1"
 DEBIAN_STAGE = "termbench-debian"
 _OUR_ROOT = re.compile(rf"(?<![\w./-])(?:docker\.io/)?{STABLE_TAG}(?![\w.@-])")
 _WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
 _FLAGS = re.compile(r"(?:--\S+\s+)*")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?})")
 _STAGE_NUMBER = re.compile(r"(?<=\bfrom=)\d+(?=[,\s])")
-_DURATION = re.compile(r"([\d.]+)(ns|us|ms|s|m|h)")
-_NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9, "m": 60e9, "h": 3600e9}
 _HEALTH_KEYS = {"interval": "Interval", "timeout": "Timeout", "start-period": "StartPeriod"}
 
 
@@ -175,7 +173,7 @@ def _json_words(text: str) -> list[str] | None:
 
 
 def _healthcheck(flags: str, text: str) -> dict[str, Any]:
-    """Return it as in an image's configuration."""
+    """Return a HEALTHCHECK as it is in an image's configuration."""
     kind, command = (*text.split(None, 1), "", "")[:2]
     if kind.upper() != "CMD":
         return {"Test": ["NONE"]}
@@ -185,7 +183,5 @@ def _healthcheck(flags: str, text: str) -> dict[str, Any]:
         if name == "retries":
             check["Retries"] = int(value)
         elif name in _HEALTH_KEYS:
-            check[_HEALTH_KEYS[name]] = int(
-                sum(float(it) * _NANOSECONDS[unit] for it, unit in _DURATION.findall(value))
-            )
+            check[_HEALTH_KEYS[name]] = nanoseconds(value)
     return check

@@ -25,8 +25,8 @@ from pytest_termbench.workspace.network.outside import Outside
 from pytest_termbench.workspace.protocol import Workspace
 from pytest_termbench.workspace.spec import Disk, NetworkPolicy, WorkspaceSpec
 from pytest_termbench.workspace.supervised import Image, SupervisedWorkspace
-from pytest_termbench.workspace.supervisor.wire import MAX_FILES
 
+_TMPFS_FLAGS = "rw,exec,nosuid,nodev"
 _NO_BRIDGE = (
     "the engine has no default bridge, so tasks that ask for the public network get none, and may fail for that. "
     f"Set {NETWORK_VARIABLE} to the name of a network, or to `host`"
@@ -187,23 +187,26 @@ class EngineContainers:
             return options
         folders = {disk.path: self._mount_options(disk) for disk in supervised.disks(spec, image)}
         options |= {"tmpfs": folders, "cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
+        options["cap_add"] = list(supervised.capabilities(spec))
         if not (spec.network or spec.network_policy or self.engine.is_podman):
             # Docker would name the host's servers. With no route to those, a lookup is never sent, and so never seen.
             options |= {"dns": ["127.0.0.1"], "dns_search": ["."]}
         if spec.as_root:
-            # Engines let any user bind any port, which a real system and the local back end do not.
-            ports = {} if spec.network else {"net.ipv4.ip_unprivileged_port_start": "1024"}
-            return options | {"cap_add": list(supervised.ROOT_CAPABILITIES), "sysctls": ports}
+            ports = (
+                {} if spec.network else {"net.ipv4.ip_unprivileged_port_start": str(supervised.first_open_port(spec))}
+            )
+            return options | {"sysctls": ports}
         if self.engine.is_podman:
             folders.setdefault("/var/tmp", "ro")  # It would make this one writable, with no cap.
-        return options | {"read_only": True, "cap_add": list(supervised.CAPABILITIES)}
+        return options | {"read_only": True}
 
     def _mount_options(self, disk: Disk) -> str:
+        if not self.engine.is_podman:
+            return f"{_TMPFS_FLAGS},{supervised.tmpfs_limits(disk)}"
         # Podman knows no cap on files; there the cap on memory ends a flood of them.
-        if self.engine.is_podman and disk.files:
+        if disk.files:
             raise AttemptError(Stop.UNSUPPORTED, f"Podman cannot limit the number of files on the disk {disk.path}")
-        files = "notmpcopyup" if self.engine.is_podman else f"nr_inodes={disk.files or MAX_FILES}"
-        return ",".join(["rw", "exec", "nosuid", "nodev", *([f"size={disk.size}"] if disk.size else []), files])
+        return ",".join([_TMPFS_FLAGS, *([f"size={disk.size}"] if disk.size else []), "notmpcopyup"])
 
     def engine_cpus(self) -> int:
         """Return the engine's number of processors, as it refuses a limit above that."""

@@ -10,6 +10,8 @@ from pytest_termbench.workspace.docker.platforms import Platform
 _DIRECTIVES = re.compile(r"(?:[ \t]*#[ \t]*(?:syntax|escape|check)[ \t]*=.*\n)*", re.IGNORECASE)
 _QUOTED_OR_HEREDOC = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'|(?<!\S)\d*<<-?\s*(["']?)([^\s<"']+)\1""")
 _CLASSIC_FLAGS = ("COPY --from", "COPY --chown", "ADD --chown")
+_DURATION = re.compile(r"([\d.]+)(ns|us|µs|ms|s|m|h)")
+_NANOSECONDS = {"ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9, "m": 60e9, "h": 3600e9}
 _HEREDOC_TRIAL = "FROM scratch AS trial\nCOPY <<END /file\ntext\nEND\n"
 
 
@@ -37,6 +39,11 @@ class Feature(NamedTuple):
 def directive(text: str, name: str) -> str | None:
     found = re.search(rf"#[ \t]*{name}[ \t]*=[ \t]*(\S+)", text[: _directives_end(text)], re.IGNORECASE)
     return found[1] if found else None
+
+
+def nanoseconds(duration: str) -> int:
+    """Read a duration as Dockerfiles and Compose files have it, such as `1m30s`."""
+    return round(sum(float(count) * _NANOSECONDS[unit] for count, unit in _DURATION.findall(duration)))
 
 
 def without_syntax(text: str) -> str:

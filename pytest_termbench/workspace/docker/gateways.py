@@ -26,7 +26,7 @@ def helper_options(engine: Engine, network: str) -> dict[str, Any]:
         # Podman keeps a container that another has joined by name, even if it is to be removed as it ends.
         network = f"ns:/proc/{engine.api.inspect_container(network.partition(':')[2])['State']['Pid']}/ns/net"
     return ({"network": None, "network_mode": network} if joins else {"network": network, **gateway_options()}) | {
-        "entrypoint": runtime.ROUTER_COMMAND,
+        "entrypoint": runtime.command("router"),
         "labels": {LABEL: "helper"},
         "cap_drop": ["ALL"],
         "cap_add": ["NET_ADMIN"],

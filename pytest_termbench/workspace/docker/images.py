@@ -15,6 +15,7 @@ from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace import debian, layers
 from pytest_termbench.workspace.cache import Memo, Say, key, locked
+from pytest_termbench.workspace.debian import OFFICIAL_IMAGE, STABLE_TAG
 from pytest_termbench.workspace.docker.build_context import BuildContext
 from pytest_termbench.workspace.docker.building import Builds
 from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, LABEL, Engine
@@ -23,9 +24,6 @@ from pytest_termbench.workspace.docker.pulling import pull
 from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, NamedImage, WorkspaceSpec
 from pytest_termbench.workspace.supervised import PATH, Image
 
-STABLE_TAG = "termbench/debian:1"
-"""The name by which a task asks for our root."""
-OFFICIAL_IMAGE = f"debian:{debian.SUITE}-slim"
 _REGISTRY_SECONDS = 10.0
 _SHELL_SECONDS = 60
 
@@ -219,7 +217,7 @@ class Images:
             message = f"{error}. With no registry, the root can be built here: {debian.INSTALL_BUILDER}"
             raise AttemptError(Stop.IMAGE_FAILED, message) from error
         self._say(f"building the Debian root on {OFFICIAL_IMAGE}, once (about a minute)")
-        script = f"{debian.install_script(tuple(debian.packages()))}\n{debian.definition('finish.sh')}"
+        script = f"{debian.install_script(())}\n{debian.definition('finish.sh')}"
         self.builds.layer(base.identity, "", Layer("Debian root", script=script), tag)
 
     def _import(self, tag: str) -> None:

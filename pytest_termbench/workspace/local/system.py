@@ -79,10 +79,7 @@ def check() -> None:
 
 def command(spec: WorkspaceSpec, image: supervised.Image, paths: dict[str, Path]) -> list[str]:
     """Return the start of the sandbox's command line. `paths` are the `lower` root, its `owners` and the `runtime`."""
-    disks = [
-        (disk.path, f"nr_inodes={disk.files or MAX_FILES}" + (f",size={disk.size}" if disk.size else ""))
-        for disk in supervised.disks(spec, image)
-    ]
+    disks = [(disk.path, supervised.tmpfs_limits(disk)) for disk in supervised.disks(spec, image)]
     capabilities = [word for name in supervised.ROOT_CAPABILITIES for word in ("--cap-add", f"CAP_{name}")]
     return [
         *_overlay(**paths, disks=disks, size=spec.limits.disk, processes=spec.limits.processes),
