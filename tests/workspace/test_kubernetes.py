@@ -220,6 +220,15 @@ def test_a_further_pod_goes_first_and_one_attempt_gives_way_if_all_wait_for_thei
     assert may_begin()
 
 
+def test_an_attempt_that_gave_up_its_pod_for_another_keeps_new_ones_back_while_it_waits():
+    cluster = room.Room(60, Closing(), print)
+    cluster.put_first()
+    with cluster.claim(for_attempt=True) as verifiers, cluster.claim(for_attempt=True) as new:
+        assert cluster.may_ask(new)
+        cluster.wait(verifiers, "full")
+        assert (cluster.may_ask(verifiers), cluster.may_ask(new)) == (True, False)
+
+
 def test_a_health_check_takes_what_it_lacks_from_the_image():
     image = {"Test": ["CMD-SHELL", "test -e a"], "Timeout": 2 * 10**9, "Interval": 10**9}
     check = HealthCheck.of({"healthcheck": {"interval": "1m0.5s"}}, image)

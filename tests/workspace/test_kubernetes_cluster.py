@@ -113,7 +113,7 @@ def test_a_full_quota_means_waiting_until_there_is_room_or_the_end(namespace, st
         first = start_on(backend)
         second = pool.submit(start_on, backend)
         wait_until(lambda: any("waiting for room" in line for line in namespace.said))
-        first.close()
+        first.close_if_room_is_scarce()
         assert out(second.result(LONG), "echo here") == "here"
         third = pool.submit(start_on, backend)
         backend.close()

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from pytest_termbench.values.errors import AttemptError
-from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.blame import not_started
 
 T = TypeVar("T")
 _STEP = 0.2
@@ -40,7 +39,7 @@ class Closing:
 
     def sleep(self, seconds: float) -> None:
         if self._begun.wait(seconds):
-            raise AttemptError(Stop.WORKSPACE_FAILED, "the workspace did not start: the back end was closed")
+            raise not_started("the back end was closed")
 
     def call(self, work: Callable[[], T]) -> T:
         """Return the result of work that cannot be interrupted, or leave it behind."""

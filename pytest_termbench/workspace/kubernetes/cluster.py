@@ -54,7 +54,9 @@ class Cluster:
         with self.running(manifest, spec) as (pod, gateway):
             channel = pod.supervisor(WORKSPACE, memory_limited=bool(spec.limits.memory))
             described = self.described(pod, manifest)
-            workspace = PodWorkspace(channel, spec, described, counted=True, gateway=gateway)
+            workspace = PodWorkspace(
+                channel, spec, described, counted=True, gateway=gateway, put_first=self.pods.room.put_first
+            )
             self.networks.verify(manifest, workspace.network_devices)
             return workspace
 

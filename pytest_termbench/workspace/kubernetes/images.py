@@ -18,7 +18,6 @@ from pytest_termbench.workspace import debian, layers, runtime
 from pytest_termbench.workspace.cache import Memo, Say, key, locked
 from pytest_termbench.workspace.docker.containers import EngineContainers
 from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, explanation, stream_error
-from pytest_termbench.workspace.docker.images import STABLE_TAG
 from pytest_termbench.workspace.docker.pulling import SILENT_SECONDS
 from pytest_termbench.workspace.kubernetes.settings import LOADER_VARIABLE, REPOSITORY_VARIABLE, ClusterSettings
 from pytest_termbench.workspace.spec import NamedImage, WorkspaceSpec
@@ -93,7 +92,7 @@ class NodeImages:
     def _offer(self, image: Image, reference: str | None) -> NodeImage:
         details, repository = self._engine.inspect_image(image.identity), self._settings.repository
         found = NodeImage(image, "", True, details["Architecture"], tuple((details["Config"] or {}).get("Cmd") or ()))
-        if reference and reference != STABLE_TAG and not self._settings.loader:
+        if reference and reference != debian.STABLE_TAG and not self._settings.loader:
             origin = parse_repository_tag(reference)[0].removeprefix("docker.io/").removeprefix("library/")
             digests = tuple(details.get("RepoDigests") or ())
             published = next((each for each in digests if f"/{each}".partition("@")[0].endswith(f"/{origin}")), None)

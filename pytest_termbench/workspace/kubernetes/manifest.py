@@ -43,8 +43,7 @@ class Privileges:
 
 def pod_command(function: str, *arguments: str) -> list[str]:
     """Return the command that runs a function of supervisor/pod.py."""
-    start = runtime.COMMAND[-1].removesuffix("main()") + "from supervisor.pod import run; run()"
-    return [*runtime.COMMAND[:-1], start, function, *arguments]
+    return [*runtime.command("pod", "run"), function, *arguments]
 
 
 class PodManifest:
@@ -97,11 +96,10 @@ class PodManifest:
                 raise AttemptError(Stop.UNSUPPORTED, message)
             self.mount(container, self.add_volume(in_memory=True, size=disk.size), disk.path)
         if not spec.writable_root:
-            capabilities = supervised.ROOT_CAPABILITIES if spec.as_root else supervised.CAPABILITIES
             container["securityContext"] |= {
                 "allowPrivilegeEscalation": False,
                 "readOnlyRootFilesystem": not spec.as_root,
-                "capabilities": {"drop": ["ALL"], "add": self.admitted(capabilities)},
+                "capabilities": {"drop": ["ALL"], "add": self.admitted(supervised.capabilities(spec))},
             }
         return container
 
@@ -181,8 +179,7 @@ class PodManifest:
     def _set_security(self, spec: WorkspaceSpec) -> None:
         security = self.spec.setdefault("securityContext", {})
         security.setdefault("seccompProfile", {"type": "RuntimeDefault"})
-        # As with Docker: any user may bind any port, but in what stands for a real system.
-        ports = {"name": "net.ipv4.ip_unprivileged_port_start", "value": "1024" if spec.as_root else "0"}
+        ports = {"name": "net.ipv4.ip_unprivileged_port_start", "value": str(supervised.first_open_port(spec))}
         if all(each["name"] != ports["name"] for each in security.setdefault("sysctls", [])):
             security["sysctls"].append(ports)
 

@@ -6,10 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from pytest_termbench.values.errors import AttemptError
-from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace import runtime
-from pytest_termbench.workspace.blame import Loss, watch_silent_process
+from pytest_termbench.workspace.blame import Loss, not_started, watch_silent_process
 from pytest_termbench.workspace.kubernetes import status
 from pytest_termbench.workspace.kubernetes.api import Api, ApiError, Json
 from pytest_termbench.workspace.kubernetes.closing import Closing
@@ -69,8 +67,7 @@ class Pod:
             except ApiError as error:
                 # With no answer, the command may be running, and a second would not get the supervisor.
                 if not (left and error.status and error.may_pass):
-                    message = f"the workspace did not start: cannot reach into the pod {self.name}: {error}"
-                    raise AttemptError(Stop.WORKSPACE_FAILED, message) from error
+                    raise not_started(f"cannot reach into the pod {self.name}: {error}") from error
                 self._closing.sleep(1)
         stream = Stream(connection, on_stderr)
         with self._lock:
@@ -90,9 +87,7 @@ class Pod:
             output = b"".join(iter(stream.receive, b""))
         if failure := stream.failure:
             cause = stderr.decode(errors="replace").strip()[-1000:] or failure
-            raise AttemptError(
-                Stop.WORKSPACE_FAILED, f"the workspace did not start: in its container {container}: {cause}"
-            )
+            raise not_started(f"in its container {container}: {cause}")
         return output.decode(errors="replace")
 
     def close(self) -> None:

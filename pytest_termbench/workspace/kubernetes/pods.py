@@ -14,6 +14,7 @@ from kubernetes.utils import parse_quantity
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.blame import not_started
 from pytest_termbench.workspace.cache import Say
 from pytest_termbench.workspace.kubernetes import status
 from pytest_termbench.workspace.kubernetes.admission import is_over_quota
@@ -23,7 +24,7 @@ from pytest_termbench.workspace.kubernetes.images import NOTICING_SECONDS, NodeI
 from pytest_termbench.workspace.kubernetes.lease import Lease
 from pytest_termbench.workspace.kubernetes.manifest import LABEL, PREPARE, PodManifest
 from pytest_termbench.workspace.kubernetes.pod import Pod
-from pytest_termbench.workspace.kubernetes.room import Claim, Room, not_started, pause
+from pytest_termbench.workspace.kubernetes.room import Claim, Room, pause
 from pytest_termbench.workspace.kubernetes.settings import LOADER_VARIABLE, ClusterSettings
 
 MISFIT_SECONDS = 90.0
@@ -41,7 +42,7 @@ _QUOTA = re.compile(r"requested: (\S+), used: \S+, limited: (\S+)")
 _NO_NODE_COULD = re.compile(r"0/(\d+) nodes are available: \1 Preemption is not helpful|no nodes available")
 
 
-class _TurnedAwayError(Exception):
+class _NoRoomError(Exception):
     """There is no room now, and a new pod may be asked for later."""
 
 
@@ -62,20 +63,20 @@ class Pods:
         self._open: dict[Pod, Claim | None] = {}
         """With the claim of each that has started."""
         self._removals: set[Future[None]] = set()
-        self._hopeless: set[str] = set()
+        self._lasting_troubles: set[str] = set()
         """The troubles that one pod has waited out, so that no other need."""
-        self._room = Room(settings.wait, closing, say)
+        self.room = Room(settings.wait, closing, say)
 
     def start(self, manifest: PodManifest, fill: Callable[[Pod], object] | None = None) -> Pod:
         """Return a pod whose containers all run. `fill` is called while its init container does."""
         for_attempt = manifest.labels[LABEL] == "workspace"
-        with self._api.doing("start the pod"), self._room.claim(for_attempt=for_attempt) as claim:
+        with self._api.doing("start the pod"), self.room.claim(for_attempt=for_attempt) as claim:
             while True:
                 try:
                     pod = self._try(manifest, claim, fill)
                     break
-                except _TurnedAwayError as error:
-                    self._room.wait(claim, str(error))
+                except _NoRoomError as error:
+                    self.room.wait(claim, str(error))
         with self._lock:
             self._open[pod] = claim
         return pod
@@ -103,8 +104,8 @@ class Pods:
         return pod
 
     def _take_turn(self, claim: Claim) -> None:
-        if not self._room.may_ask(claim):
-            raise _TurnedAwayError("attempts that are under way need it for a further pod")
+        if not self.room.may_ask(claim):
+            raise _NoRoomError("attempts that are under way need it for a further pod")
 
     def _create(self, manifest: PodManifest) -> Pod:
         try:
@@ -116,7 +117,7 @@ class Pods:
             cause = str(error).partition("forbidden: ")[2] or str(error)
             if _exceeds_the_whole_quota(cause):
                 raise not_started(f"its pod can never fit in the namespace {self._api.namespace}: {cause}") from None
-            raise _TurnedAwayError(cause) from None
+            raise _NoRoomError(cause) from None
         pod = Pod(self._api, self._closing, body["metadata"]["name"], self._remove_later)
         pod.seen = made
         with self._lock:
@@ -128,7 +129,7 @@ class Pods:
         if not (now := pod.look(self._closing.sleep)):
             raise not_started(f"its pod {pod.name} was deleted")
         if now["status"].get("reason", "").startswith("OutOf"):
-            raise _TurnedAwayError(status.words(now["status"]))
+            raise _NoRoomError(status.words(now["status"]))
         if cause := status.disruption(now):
             raise not_started(cause)
         return now
@@ -141,16 +142,18 @@ class Pods:
             misfit_since = (misfit_since or time.monotonic()) if _NO_NODE_COULD.search(cause) else None
             if misfit_since:
                 shape = f"{reasons} {[each['resources'] for each in now['spec']['containers']]}"
-                if shape in self._hopeless or time.monotonic() - misfit_since > min(MISFIT_SECONDS, self._patience):
+                if shape in self._lasting_troubles or time.monotonic() - misfit_since > min(
+                    MISFIT_SECONDS, self._patience
+                ):
                     if not any(each.get("reason") in _NODE_IS_COMING for each in pod.events()):
-                        self._hopeless.add(shape)
+                        self._lasting_troubles.add(shape)
                         raise not_started(
                             f"no node could hold its pod even when empty, and none is being added: {reasons}"
                         )
                     misfit_since = None
             if cause or time.monotonic() - began > min(MISFIT_SECONDS, self._patience):
                 self._take_turn(claim)
-                self._room.wait(claim, reasons or "no scheduler has looked at the pod")
+                self.room.wait(claim, reasons or "no scheduler has looked at the pod")
             else:
                 self._closing.sleep(pause(began))
 
@@ -168,14 +171,16 @@ class Pods:
                         calm = time.monotonic()
                     # The first words name the cause, and later ones only the back-off.
                     since, cause = troubles.setdefault(name, (time.monotonic(), status.words(waiting)))
-                    self._bear(pod, manifest.images[name].name, waiting["reason"], time.monotonic() - since, cause)
+                    self._raise_if_lasting(
+                        pod, manifest.images[name].name, waiting["reason"], time.monotonic() - since, cause
+                    )
             if time.monotonic() - calm > _STUCK_SECONDS:
                 self._give_up_unless_pulling(pod, began)
                 calm = time.monotonic()
             self._closing.sleep(pause(began))
-        self._hopeless -= {image.name for name, image in manifest.images.items() if name in names}
+        self._lasting_troubles -= {image.name for name, image in manifest.images.items() if name in names}
 
-    def _bear(self, pod: Pod, image: str, reason: str, seconds: float, cause: str) -> None:
+    def _raise_if_lasting(self, pod: Pod, image: str, reason: str, seconds: float, cause: str) -> None:
         """Raise once the kubelet has had time to try a container again."""
         node = pod.seen["spec"]["nodeName"]
         if reason == _NOT_LOADED:
@@ -183,8 +188,8 @@ class Pods:
                 message = f"the node {node} still lacks the image {image} after the command in {LOADER_VARIABLE}"
                 raise AttemptError(Stop.IMAGE_FAILED, message, fatal=True)
         elif "Image" in reason or reason == "RegistryUnavailable":
-            if image in self._hopeless or seconds > RETRY_SECONDS:
-                self._hopeless.add(image)
+            if image in self._lasting_troubles or seconds > RETRY_SECONDS:
+                self._lasting_troubles.add(image)
                 raise AttemptError(Stop.IMAGE_FAILED, f"the node {node} cannot pull {image}: {cause}")
         elif seconds > RETRY_SECONDS:
             raise not_started(f"the node {node} cannot make its container: {cause}")
@@ -208,7 +213,7 @@ class Pods:
         # The interpreter may be leaving; the lease then takes the pod.
         with self._lock, contextlib.suppress(RuntimeError):
             if claim := self._open.pop(pod, None):
-                self._room.release(claim)
+                self.room.release(claim)
             self._removals = {each for each in self._removals if not each.done()}
             self._removals.add(in_thread(lambda: self._remove(pod)))
 

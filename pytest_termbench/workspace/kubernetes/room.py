@@ -1,17 +1,17 @@
 """Waiting for room in a cluster.
 
-An attempt, which is known by its thread, may need a further pod while it holds one, as for a separate verifier. It
+An attempt, which is known by its thread, may need a further pod while it holds one, as between a task's steps. It
 then goes first. If all that hold a pod wait for another, one gives way, and later attempts leave room.
 """
 
 import contextlib
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pytest_termbench.values.errors import AttemptError
-from pytest_termbench.values.stop import Stop
+from pytest_termbench.workspace.blame import not_started
 from pytest_termbench.workspace.cache import Memo, Say
 from pytest_termbench.workspace.kubernetes.closing import Closing
 from pytest_termbench.workspace.kubernetes.settings import WAIT_VARIABLE
@@ -25,16 +25,14 @@ def pause(began: float) -> float:
     return min(max((time.monotonic() - began) / 12, 0.2), 5.0)
 
 
-def not_started(cause: str) -> AttemptError:
-    return AttemptError(Stop.WORKSPACE_FAILED, f"the workspace did not start: {cause}")
-
-
 @dataclass(eq=False)
 class Claim:
     """The wish for a pod, and then the pod. One that serves the whole run has no attempt."""
 
     attempt: threading.Thread | None
     is_further: bool
+    goes_first: bool
+    """Its attempt has given up a pod for it."""
     began: float = field(default_factory=time.monotonic)
     asking: bool = False
     refused: bool = False
@@ -46,6 +44,7 @@ class Room:
         self._patience, self._closing, self._say = patience, closing, say
         self._lock = threading.Lock()
         self._claims: set[Claim] = set()
+        self._first: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._moved = 0.0
         """When a pod of ours last began to run or ended."""
         self._most_attempts = float("inf")
@@ -56,7 +55,9 @@ class Room:
         """Give a claim. If the block succeeds, it is held until `release`."""
         me = threading.current_thread() if for_attempt else None
         with self._lock:
-            self._claims.add(claim := Claim(me, me in self._holders()))
+            self._claims.add(claim := Claim(me, me in self._holders(), me in self._first))
+            if me:
+                self._first.discard(me)
         try:
             yield claim
         except BaseException:
@@ -64,6 +65,11 @@ class Room:
             raise
         with self._lock:
             claim.held, claim.refused, self._moved = True, False, time.monotonic()
+
+    def put_first(self) -> None:
+        """Let this thread's next pod come before those of attempts that have yet to begin."""
+        with self._lock:
+            self._first.add(threading.current_thread())
 
     def release(self, claim: Claim) -> None:
         with self._lock:
@@ -74,7 +80,8 @@ class Room:
         """Say whether this pod may now be with the cluster, where it could take the room that another needs more."""
         with self._lock:
             others = {each.attempt for each in self._claims if each.asking and each is not claim} - {None}
-            crowded = self._stalled() or len(others) >= self._most_attempts
+            must_wait = not claim.goes_first and any(each.goes_first and each.refused for each in self._claims)
+            crowded = must_wait or self._stalled() or len(others) >= self._most_attempts
             claim.asking = claim.is_further or not claim.attempt or not crowded
             return claim.asking
 

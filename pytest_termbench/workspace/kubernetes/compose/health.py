@@ -1,13 +1,11 @@
 """A service's health check, which an engine would run."""
 
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION = re.compile(r"([\d.]+)(ns|us|µs|ms|s|m|h)")
+from pytest_termbench.workspace.docker.dockerfiles import nanoseconds
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,7 @@ class HealthCheck:
             return None
 
         def seconds(name: str, in_image: str) -> float:
-            given = sum(float(count) * _UNITS[unit] for count, unit in _DURATION.findall(own.get(name, "")))
-            return float(given or image.get(in_image, 0) / 1e9)
+            return float(nanoseconds(own.get(name, "")) or image.get(in_image, 0)) / 1e9
 
         return cls(
             f"exec {shlex.join(['/bin/sh', '-c', *words] if kind == 'CMD-SHELL' else words)}",
