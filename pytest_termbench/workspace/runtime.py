@@ -15,7 +15,9 @@ from pytest_termbench.workspace.spec import Layer
 from pytest_termbench.workspace.supervised import PYTHON_ARGUMENTS, RUNTIME
 
 BUILT_AT = "/runtime"
-PYTHON = [f"{RUNTIME}/bin/ld.so", "--library-path", f"{RUNTIME}/lib", f"{RUNTIME}/bin/init"]
+_LOADER = [f"{RUNTIME}/bin/ld.so", "--library-path", f"{RUNTIME}/lib"]
+PYTHON = [*_LOADER, f"{RUNTIME}/bin/init"]
+BASH = [*_LOADER, f"{RUNTIME}/bin/bash", "--norc", "-c"]
 COMMAND = [*PYTHON, *PYTHON_ARGUMENTS]
 ENVIRONMENT = {"LD_PRELOAD": "", "LD_AUDIT": "", "LC_ALL": "C", "OPENSSL_CONF": "/dev/null"}
 """Keeps the image's settings away from the supervisor. Commands get their variables over the channel."""

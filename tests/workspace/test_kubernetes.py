@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pytest_termbench.testing.helpers import wait_until
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.settings import Settings
 from pytest_termbench.values.stop import Stop
@@ -16,6 +17,7 @@ from pytest_termbench.workspace.docker.compose.program import find_compose
 from pytest_termbench.workspace.kubernetes import room, status
 from pytest_termbench.workspace.kubernetes.closing import Closing
 from pytest_termbench.workspace.kubernetes.compose.health import HealthCheck
+from pytest_termbench.workspace.kubernetes.compose.sidecar import Sidecar
 from pytest_termbench.workspace.kubernetes.compose.vetting import vet
 from pytest_termbench.workspace.kubernetes.images import NodeImage, NodeImages
 from pytest_termbench.workspace.kubernetes.manifest import PodManifest, Privileges
@@ -227,6 +229,18 @@ def test_an_attempt_that_gave_up_its_pod_for_another_keeps_new_ones_back_while_i
         assert cluster.may_ask(new)
         cluster.wait(verifiers, "full")
         assert (cluster.may_ask(verifiers), cluster.may_ask(new)) == (True, False)
+
+
+def test_a_sidecar_that_is_killed_is_lost_unless_it_has_a_limit_on_memory(local, start_on):
+    def killed(**settings):
+        sidecar = Sidecar("db", start_on(local), ["sh", "-c", "kill -9 $$"], {"restart": "no", **settings})
+        wait_until(sidecar._end.done)
+        sidecar.check()
+        return sidecar.status
+
+    assert killed(mem_limit=64 * MIB) == 137
+    with pytest.raises(AttemptError, match="the service db was lost: it was killed"):
+        killed()
 
 
 def test_a_health_check_takes_what_it_lacks_from_the_image():

@@ -217,7 +217,7 @@ class Images:
             message = f"{error}. With no registry, the root can be built here: {debian.INSTALL_BUILDER}"
             raise AttemptError(Stop.IMAGE_FAILED, message) from error
         self._say(f"building the Debian root on {OFFICIAL_IMAGE}, once (about a minute)")
-        script = f"{debian.install_script(())}\n{debian.definition('finish.sh')}"
+        script = f"{debian.install_script(tuple(debian.packages()))}\n{debian.definition('finish.sh')}"
         self.builds.layer(base.identity, "", Layer("Debian root", script=script), tag)
 
     def _import(self, tag: str) -> None:

@@ -16,7 +16,7 @@ SILENT_SECONDS = 600.0
 
 
 def pull(engine: Engine, reference: str, platform: str | None = None) -> None:
-    """Post the request ourselves, as the library's `pull` waits for ever on a registry that has stopped sending."""
+    """Pull by a request of our own, as the library's `pull` waits for ever on a registry that has gone silent."""
     repository, tag = parse_repository_tag(reference)
     credentials = engine.settings.credentials
     login = credentials.resolve_authconfig(resolve_repository_name(repository)[0])

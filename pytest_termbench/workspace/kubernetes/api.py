@@ -19,7 +19,7 @@ from websocket import WebSocket, WebSocketException
 
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
-from pytest_termbench.workspace.kubernetes.closing import in_thread
+from pytest_termbench.workspace.threads import in_thread
 
 Json = dict[str, Any]
 _GROUPS = {"jobs": "apis/batch/v1", "networkpolicies": "apis/networking.k8s.io/v1"}
@@ -117,7 +117,9 @@ class Api:
         query = [("container", container), *streams, *(("command", word) for word in command)]
         url, headers = self._address(f"{self.path('pods', pod)}/exec", query)
         # The client connects with no time limit.
-        connecting = in_thread(lambda: create_websocket(self._configuration, get_websocket_url(url), headers))
+        connecting = in_thread(
+            lambda: create_websocket(self._configuration, get_websocket_url(url), headers), "connect"
+        )
         try:
             connection: WebSocket = connecting.result(seconds)
         except TimeoutError:

@@ -2,27 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from typing import TypeVar
 
 from pytest_termbench.workspace.blame import not_started
+from pytest_termbench.workspace.threads import in_thread
 
 T = TypeVar("T")
 _STEP = 0.2
-
-
-def in_thread(work: Callable[[], T]) -> Future[T]:
-    """Do the work on a thread for which the interpreter does not wait as it leaves, unlike an executor's."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except BaseException as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, name="termbench-kubernetes", daemon=True).start()
-    return result
 
 
 class Closing:
@@ -44,7 +31,7 @@ class Closing:
     def call(self, work: Callable[[], T]) -> T:
         """Return the result of work that cannot be interrupted, or leave it behind."""
         self.check()
-        result = in_thread(work)
+        result = in_thread(work, "kubernetes")
         while not wait([result], _STEP).done:
             self.check()
         return result.result()

@@ -109,7 +109,7 @@ class NodeImages:
         return replace(found, name=f"{repository or OWN_REPOSITORY}:{tag}", pulled=bool(repository))
 
     def _push(self, repository: str, tag: str) -> None:
-        """Post the request ourselves, as the library's `push` waits for ever on a registry that has stopped."""
+        """Push by a request of our own, as the library's `push` waits for ever on a registry that has stopped."""
         api, credentials, failure = self._engine.api, self._engine.settings.credentials, ""
         login = credentials.resolve_authconfig(resolve_repository_name(repository)[0])
         self._say(f"pushing {repository}:{tag}")

@@ -15,10 +15,8 @@ from pytest_termbench.workspace.kubernetes.manifest import pod_command
 from pytest_termbench.workspace.kubernetes.settings import HELPER
 from pytest_termbench.workspace.kubernetes.stream import Stream
 from pytest_termbench.workspace.link import Ending, Link
-from pytest_termbench.workspace.supervised import RUNTIME
 from pytest_termbench.workspace.supervisor.memory import FULL, HOST_RAN_OUT, NOT_FULL
 
-_BASH = [*runtime.PYTHON[:-1], f"{RUNTIME}/bin/bash", "--norc", "-c"]
 _TRIES = 3
 _SAMPLE_SECONDS = 8.0
 _POLL_SECONDS = 0.2
@@ -170,7 +168,7 @@ class PodChannel:
         return Ending(exit_status=end.get("exitCode"), since_out_of_memory=since, cause=cause)
 
     def _sample(self) -> tuple[str, int]:
-        command = [*_BASH, 'read -r stat </proc/1/stat; echo "${stat##*) }"']
+        command = [*runtime.BASH, 'read -r stat </proc/1/stat; echo "${stat##*) }"']
         connection = self._pod.api.execute(self._pod.name, self._container, command, _SAMPLE_SECONDS)
         with contextlib.closing(Stream(connection, lambda _: None)) as stream:
             stream.deadline = time.monotonic() + _SAMPLE_SECONDS

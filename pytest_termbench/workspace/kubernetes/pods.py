@@ -19,13 +19,14 @@ from pytest_termbench.workspace.cache import Say
 from pytest_termbench.workspace.kubernetes import status
 from pytest_termbench.workspace.kubernetes.admission import is_over_quota
 from pytest_termbench.workspace.kubernetes.api import Api, ApiError, Json
-from pytest_termbench.workspace.kubernetes.closing import Closing, in_thread
+from pytest_termbench.workspace.kubernetes.closing import Closing
 from pytest_termbench.workspace.kubernetes.images import NOTICING_SECONDS, NodeImages
 from pytest_termbench.workspace.kubernetes.lease import Lease
 from pytest_termbench.workspace.kubernetes.manifest import LABEL, PREPARE, PodManifest
 from pytest_termbench.workspace.kubernetes.pod import Pod
 from pytest_termbench.workspace.kubernetes.room import Claim, Room, pause
 from pytest_termbench.workspace.kubernetes.settings import LOADER_VARIABLE, ClusterSettings
+from pytest_termbench.workspace.threads import in_thread
 
 MISFIT_SECONDS = 90.0
 """For a pod that no node could hold even if it were empty. An autoscaler speaks up within this time."""
@@ -88,7 +89,7 @@ class Pods:
             pod.close()
         with self._lock:
             removals = list(self._removals)
-        wait([*removals, in_thread(self.lease.end)], _REMOVAL_SECONDS)
+        wait([*removals, in_thread(self.lease.end, "lease")], _REMOVAL_SECONDS)
 
     def _try(self, manifest: PodManifest, claim: Claim, fill: Callable[[Pod], object] | None) -> Pod:
         self._take_turn(claim)
@@ -215,7 +216,7 @@ class Pods:
             if claim := self._open.pop(pod, None):
                 self.room.release(claim)
             self._removals = {each for each in self._removals if not each.done()}
-            self._removals.add(in_thread(lambda: self._remove(pod)))
+            self._removals.add(in_thread(lambda: self._remove(pod), "remover"))
 
     def _remove(self, pod: Pod) -> None:
         began = time.monotonic()

@@ -12,7 +12,6 @@ from pytest_termbench.workspace.protocol import Workspace
 from pytest_termbench.workspace.spec import WorkspaceSpec
 from pytest_termbench.workspace.supervised import RUNTIME, Image
 
-_LOADER = [f"{RUNTIME}/bin/ld.so", "--library-path", f"{RUNTIME}/lib"]
 _SLEEP = ["sh", "-c", "sleep infinity"]
 _OUTPUT = "/tmp/.termbench-command"
 _ENDED = "termbench: it ended with status"
@@ -102,7 +101,7 @@ class MainService:
 
     def _wrapped(self) -> tuple[str, ...]:
         script = f'exec >>{_OUTPUT} 2>&1; (exec {shlex.join(self.words)}); echo "{_ENDED} $?"'
-        return (*_LOADER, f"{RUNTIME}/bin/bash", "--norc", "-c", script)
+        return (*runtime.BASH, script)
 
     def _healthcheck(self) -> dict[str, Any]:
         own = self._service.get("healthcheck", {})
@@ -113,4 +112,4 @@ class MainService:
         theirs = {name: variables[name] for name in ours if name in variables}
         script = _AS_SERVICE.format(runtime=RUNTIME, user=self._user, ours=ours, theirs=theirs)
         command = ["/bin/sh", "-c", *words] if kind == "CMD-SHELL" else words
-        return {**own, "test": ["CMD", *_LOADER, f"{RUNTIME}/bin/init", "-I", "-S", "-B", "-c", script, *command]}
+        return {**own, "test": ["CMD", *runtime.PYTHON, "-I", "-S", "-B", "-c", script, *command]}

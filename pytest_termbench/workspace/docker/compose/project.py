@@ -29,6 +29,7 @@ from pytest_termbench.workspace.docker.engine import LABEL
 from pytest_termbench.workspace.network.gateway import Gateway
 from pytest_termbench.workspace.spec import Compose, Limits, NetworkPolicy, WorkspaceSpec
 from pytest_termbench.workspace.supervised import HOSTNAME, Image
+from pytest_termbench.workspace.threads import in_thread
 
 _POLL_SECONDS = 0.2
 _HEAD_START = 3.0
@@ -181,18 +182,7 @@ class Project:
             stdin=as_file(model),
             inherited=[self._owner.at_work],
         )
-        up: Future[None] = Future()
-
-        def run() -> None:
-            try:
-                runner.start()
-            except BaseException as error:
-                up.set_exception(error)
-            else:
-                up.set_result(None)
-
-        threading.Thread(target=run, name="termbench-compose", daemon=True).start()
-        return up
+        return in_thread(runner.start, "compose")
 
     def _wait(self, up: Future[None], is_done: Callable[[bool], bool]) -> None:
         """Wait for `is_done`, which is told whether Compose has finished, or raise with the logs of what failed."""

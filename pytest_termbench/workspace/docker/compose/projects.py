@@ -59,11 +59,11 @@ class Projects:
         vetting.vet(model, spec, compose, self._engine.host)
         self._containers.require_gpus(spec.gpus)
         _reserve_gpus(model["services"][compose.service], spec.gpus)
-        images = service_images.resolve_all(self._containers.images, model, spec, compose)
+        images = service_images.resolve_each(self._containers.images.resolve, model, spec, compose)
         self._containers.runtime.ensure()
         self._once.get("clean-up", lambda: removal.remove_abandoned(self._engine))
         with self._engine.doing("start the Compose project", Stop.WORKSPACE_FAILED):
-            cpus = self._once.get("processors", lambda: self._engine.api.info()["NCPU"])
+            cpus = self._containers.engine_cpus()
             plan = Plan(spec, compose, model, images, self._is_sealed(model, spec), cpus)
             project = Project(self._containers, program, self._own(), plan)
             with self._lock:

@@ -9,23 +9,16 @@ from pytest_termbench.support.places import cache_folder
 from pytest_termbench.workspace.cache import key, made_once
 from pytest_termbench.workspace.docker.compose.keys import MAIN_IMAGE
 from pytest_termbench.workspace.docker.compose.model import SPEC_IMAGE, Model
-from pytest_termbench.workspace.docker.images import Images
 from pytest_termbench.workspace.spec import Compose, DebianRoot, Dockerfile, NamedImage, WorkspaceSpec
-from pytest_termbench.workspace.supervised import Image
 
 Source = DebianRoot | NamedImage | Dockerfile
 T = TypeVar("T")
 
 
-def resolve_all(images: Images, model: Model, spec: WorkspaceSpec, compose: Compose) -> dict[str, Image]:
-    """Return the images by service. Only the agent's has the spec's layers."""
-    return resolve_each(images.resolve, model, spec, compose)
-
-
 def resolve_each(
     resolve: Callable[[WorkspaceSpec], T], model: Model, spec: WorkspaceSpec, compose: Compose
 ) -> dict[str, T]:
-    """Return, by service, what `resolve` makes of a spec that has its image."""
+    """Return, by service, what `resolve` makes of a spec that has its image. Only the agent's has the layers."""
     services = model["services"]
     main = _main_source(services[compose.service], spec, compose)
     # A service may name the image that another builds.

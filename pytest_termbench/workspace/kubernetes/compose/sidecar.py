@@ -13,8 +13,8 @@ from pytest_termbench.values.evidence import CommandResult
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.values.tree import Tree
 from pytest_termbench.workspace.blame import KILLED
-from pytest_termbench.workspace.kubernetes.closing import in_thread
 from pytest_termbench.workspace.supervised import SupervisedWorkspace
+from pytest_termbench.workspace.threads import in_thread
 
 _FOR_EVER = 365 * 24 * 3600.0
 _LOG_BYTES, _LOG_IN_ERROR = 16 * 1024, 2000
@@ -28,6 +28,7 @@ class Sidecar:
         self.name, self.workspace = name, workspace
         self._log = b""
         self._closed = threading.Event()
+        self._memory_limited = bool(settings.get("mem_limit"))
         policy, _, most = settings["restart"].partition(":")
         self._restarts = 0 if policy == "no" else int(most) if most else float("inf")
         # An input that never ends is how many a container is kept alive.
@@ -36,7 +37,7 @@ class Sidecar:
         self.since = time.monotonic()
         """When its command was last started, or is next to be."""
         self.last_status = 0
-        self._end: Future[int] = in_thread(self._serve)
+        self._end: Future[int] = in_thread(self._serve, "sidecar")
 
     @property
     def status(self) -> int | None:
@@ -89,6 +90,9 @@ class Sidecar:
                 self._restarts -= 1
                 self.last_status, self.since = code, time.monotonic() + pause
                 if not code or self._restarts < 0 or self._closed.wait(pause):
+                    # As on Docker. Only under a limit of its own can the supervisor tell whose memory ran out.
+                    if code == KILLED and not self._memory_limited:
+                        raise AttemptError(Stop.WORKSPACE_FAILED, "it was killed, as when its node runs out of memory")
                     return code
                 pause = min(2 * pause, 60)
         except WorkspaceDestroyedError as error:
