@@ -16,7 +16,7 @@ bench: $(VENV)/.run  ## Run the pack: with MODEL=… BASE_URL=… on that model,
 
 test: lint root  ## Lint, types and the quick tests
 	@scripts/install-system.sh test
-	$(BIN)/pytest tests -n 2 -m "not heavy and not opt_in" $(ARGS)
+	$(BIN)/pytest tests -n 3 -m "not heavy and not opt_in" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -28,9 +28,9 @@ test-full: root  ## The heavy integrations, and the shipped packs on both back e
 	@scripts/install-system.sh test
 	@scripts/install-system.sh full
 	@scripts/install-docker-tools.sh
-	$(BIN)/pytest tests -n 2 -m "heavy or opt_in" --ignore=tests/workspace/test_kubernetes_cluster.py -rsfE $(ARGS)
-	$(BIN)/pytest -q -n 2 -m "cli40 or oncall" --verify-canonical --bench-workspace=local
-	$(BIN)/pytest -q -n 2 -m "cli40 or oncall or tb_sampler" --verify-canonical --bench-workspace=docker
+	$(BIN)/pytest tests -n 3 -m "heavy or opt_in" --ignore=tests/workspace/test_kubernetes_cluster.py -rsfE $(ARGS)
+	$(BIN)/pytest -q --bench-jobs 4 -m "cli40 or oncall" --verify-canonical --bench-workspace=local
+	$(BIN)/pytest -q --bench-jobs 4 -m "cli40 or oncall or tb_sampler" --verify-canonical --bench-workspace=docker
 	$(BIN)/pytest -q -n 2 -m cli40 --bench-audit --bench-workspace=local
 	@scripts/install-system.sh cluster
 	scripts/test-cluster.sh run $(BIN)/pytest tests/workspace/test_kubernetes_cluster.py -n 2 -rsfE

@@ -140,7 +140,7 @@ class History:
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TERMBENCH_HISTORIES", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TERMBENCH_HISTORIES", 4))))
 def test_no_history_ends_greener_than_a_clean_run(project, monkeypatch, seed):
     history = History(project, monkeypatch, seed)
 

@@ -53,6 +53,7 @@ def test_requests_in_flight_are_capped_across_workers(project):
     assert overlaps == [False] * 6
 
 
+@pytest.mark.heavy
 def test_spent_quota_stops_the_run_early_and_keeps_its_results(project):
     project.pack(*"abcdef")
     quota = error(429, "You exceeded your quota", code="insufficient_quota")

@@ -64,6 +64,7 @@ def test_deleting_inputs_is_audited_only_where_there_are_some(project):
     result.stdout.fnmatch_lines(["*Add `only_changes`*`shortcuts: {delete_inputs: skip}`.", "*1 of 1 wrong answers"])
 
 
+@pytest.mark.heavy
 def test_the_audit_names_the_fault_and_totals_the_blind_answers(project):
     leaky = FAULTY | {"setup": 'touch a b c; rm -f "${FAULT#c}"', "category": "light"}
     heavy = scenario("plain", category="heavy", shortcuts={"refuse": "skip"})
@@ -98,6 +99,7 @@ def test_a_models_conversation_is_stored_and_replayed_against_the_same_fault(pro
     assert [each.kind for each in attempt.messages] == ["prompt", "answer", "followup"]
 
 
+@pytest.mark.heavy
 def test_a_python_test_sends_a_follow_up_and_answers_a_question(project):
     project.write(
         "test_talk.py",

@@ -20,6 +20,7 @@ def all_output(project, result):
     return "\n".join([result.stdout.str(), result.stderr.str(), *(path.read_text() for path in written)])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("place", ["http://me:hunter2@{}", "http://{}?api-key=hunter2"])
 def test_a_secret_in_the_url_is_in_no_log(project, place):
     project.pack("a")
@@ -74,6 +75,7 @@ def test_it(workspace, agent, record_property, record_testsuite_property):
 """
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "options",
     [

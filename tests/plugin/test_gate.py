@@ -96,6 +96,7 @@ def test_a_worker_that_dies_on_its_last_report_does_not_leave_the_gate_green(pro
     assert project.run("--agent", "reference", "--bench-fail-under=50", "-n", "1").ret in (1, 3)
 
 
+@pytest.mark.heavy
 def test_a_broken_file_leaves_the_gate_unmet_under_xdist(project):
     project.pack("a")
     project.write("demo/b.yaml", "prompt: [")
@@ -108,6 +109,7 @@ def test_a_broken_file_leaves_the_gate_unmet_under_xdist(project):
     assert project.summary()["gate"]["exit_code"] != 0
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("status", "code"), [(200, 0), (403, 3)])
 def test_the_report_is_uploaded_and_a_failed_upload_is_not_green(project, status, code):
     project.pack("a")

@@ -148,6 +148,7 @@ def test_a_terminal_shows_the_progress_in_place(project, monkeypatch):
     assert shown.rindex(b"\x1b[J") > shown.rindex(b"\x1b8")
 
 
+@pytest.mark.heavy
 def test_exit_first_starts_nothing_after_a_failure_and_ends_what_is_in_flight(project):
     project.pack(*"abcdefgh")
     three = threading.Barrier(3, timeout=120)
@@ -180,13 +181,14 @@ def test_exit_first_under_xdist_stops_every_workers_jobs(project):
     assert len(server.requests) <= 8  # Those in flight, and those that xdist had handed out.
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("number", "send", "workers"),
     [
         (signal.SIGINT, os.killpg, ()),
-        pytest.param(signal.SIGTERM, os.kill, (), marks=pytest.mark.heavy),
-        pytest.param(signal.SIGTERM, os.kill, WORKERS, marks=pytest.mark.heavy),
-        pytest.param(signal.SIGINT, os.killpg, WORKERS, marks=pytest.mark.heavy),
+        (signal.SIGTERM, os.kill, ()),
+        (signal.SIGTERM, os.kill, WORKERS),
+        (signal.SIGINT, os.killpg, WORKERS),
     ],
 )
 def test_a_cancelled_run_keeps_what_ended_records_nothing_else_and_resumes(project, number, send, workers):

@@ -68,6 +68,7 @@ def test_ctrl_c_leaves_the_gate_undecided_and_names_the_remedy(project, sleepers
     assert not project.summary()["results"][0]["complete"]
 
 
+@pytest.mark.heavy
 def test_a_killed_worker_is_an_error_and_the_rest_still_runs(project, sleepers):
     command, find = sleepers
     project.pack(*"abcd")

@@ -1,3 +1,5 @@
+import pytest
+
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, error, solution
 from tests.support.project import model
 
@@ -45,6 +47,7 @@ def test_with_no_model_only_tests_that_need_an_agent_are_skipped(project):
     project.run().assert_outcomes(passed=1, skipped=2)
 
 
+@pytest.mark.heavy
 def test_a_providers_fault_in_a_python_test_is_an_error(project):
     project.write("test_mine.py", TESTS)
 
@@ -55,6 +58,7 @@ def test_a_providers_fault_in_a_python_test_is_an_error(project):
     assert [record["score"] for record in project.records()] == [100, None]
 
 
+@pytest.mark.heavy
 def test_a_failed_subtest_is_the_agents_failure_and_a_bug_in_the_test_is_not(project):
     project.write(
         "test_mine.py",
@@ -85,6 +89,7 @@ def test_a_failed_subtest_is_the_agents_failure_and_a_bug_in_the_test_is_not(pro
     assert [record["score"] for record in project.records()] == [0, 100, None, None]
 
 
+@pytest.mark.heavy
 def test_an_exception_is_the_agents_failure_only_if_its_work_can_have_caused_it(project):
     project.write(
         "test_mine.py",

@@ -33,6 +33,7 @@ def broken_run(project, server):
     assert project.run(*model(server), FLOOR, "--continue-on-collection-errors", "--bench-dir=run").ret != 0
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("workers", [(), pytest.param(("-n", "2"), marks=pytest.mark.heavy)])
 def test_a_mended_files_scenario_joins_the_resumed_run(project, server, broken_run, workers):
     project.pack("c")
@@ -78,6 +79,7 @@ def test_a_collection_that_is_interrupted_begins_no_run(project):
     assert not (project.path / "reports").exists()
 
 
+@pytest.mark.heavy
 def test_a_replay_owes_a_scenario_whose_file_is_gone_and_not_one_that_was_deselected(project, server):
     project.pack("a", "b", "c")
     project.run(*model(server), "--bench-dir=run")

@@ -53,6 +53,7 @@ def test_resuming_repeats_errors_but_never_failures_and_may_add_attempts(project
     assert project.summary()["results"][0]["counts"] == {"pass": 4, "partial": 0, "fail": 2, "error": 0}
 
 
+@pytest.mark.heavy
 def test_a_resume_owes_what_the_run_selected_and_further_attempts_at_all_of_that(project):
     project.pack("a", "b")
     project.run("--agent=reference", "--agent=noop", "--deselect=demo/b.yaml::b[noop]", "--bench-fail-under=0")
@@ -65,6 +66,7 @@ def test_a_resume_owes_what_the_run_selected_and_further_attempts_at_all_of_that
     assert (narrowed.ret, [result["missing"] for result in project.summary()["results"]]) == (3, [1, 1])
 
 
+@pytest.mark.heavy
 def test_a_change_that_would_alter_scores_is_refused(project):
     project.pack("a")
     project.run("--agent", "reference", "--bench-dir=run")

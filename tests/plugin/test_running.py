@@ -31,6 +31,7 @@ def test_a_model_is_scored_and_every_report_carries_the_axes(project):
     result.stdout.no_fnmatch_line("*pytest_termbench*")
 
 
+@pytest.mark.heavy
 def test_a_worker_keeps_no_transcript_that_it_has_sent(project):
     project.pack("one")
     project.write(
@@ -101,6 +102,7 @@ def test_fixtures_follow_the_seed_and_the_attempt_and_nothing_else(project):
     assert not prompts("--bench-seed=1") & plain
 
 
+@pytest.mark.heavy
 def test_a_wrong_model_name_is_one_message_before_any_attempt(project):
     project.pack("a", "b")
 
@@ -178,6 +180,7 @@ def test_a_failed_workspace_can_be_looked_at_in_a_shell(project):
     result.stdout.fnmatch_lines(["*KEEP"])
 
 
+@pytest.mark.heavy
 def test_the_running_score_is_shown_under_xdist(project):
     project.pack("a", "b")
 
@@ -187,6 +190,7 @@ def test_the_running_score_is_shown_under_xdist(project):
     result.stdout.fnmatch_lines(["*/2 done, scripted 100.0", "*= termbench =*"])
 
 
+@pytest.mark.heavy
 def test_an_audit_counts_false_passes_and_false_failures(project):
     examples = [
         {"name": "printf", "commands": ["printf ok > loose.txt"], "expect": "pass"},
@@ -225,6 +229,7 @@ def test_an_agent_that_reports_a_providers_fault_as_its_stop_reason_gets_no_scor
     assert [(record["score"], record["stop_reason"]) for record in project.records()] == [(None, "server_error")]
 
 
+@pytest.mark.heavy
 def test_every_worker_hears_what_the_one_check_found(project):
     project.pack("a", "b")
     project.write(

@@ -26,6 +26,7 @@ def git(pytester):
     return git
 
 
+@pytest.mark.heavy
 def test_a_run_stores_its_labels_commit_and_branch(pytester, monkeypatch, local, git):
     project = Project(pytester, monkeypatch)
     project.pack("a")

@@ -34,6 +34,7 @@ def test_the_shell_lasts_from_call_to_call_whatever_the_model_sends(workspace):
     assert run.results[-1] == {"stdout": "1 /tmp\n", "stderr": "", "exit_code": 0, "timed_out": False}
 
 
+@pytest.mark.heavy
 @pytest.mark.usefixtures("local")
 def test_a_pack_can_be_tested_with_the_scripted_server_as_the_manual_shows(pytester):
     def model(request):

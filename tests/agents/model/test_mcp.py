@@ -116,6 +116,7 @@ def test_a_server_that_the_model_breaks_is_a_tool_error_and_is_found_again(works
     assert (death["exit_code"], secret["stdout"], run.ended) == (1, SECRET, ("finished", "done"))
 
 
+@pytest.mark.heavy
 def test_a_server_that_cannot_be_reached_is_an_error_with_its_cause(local):
     causes = {
         "no-such-program.*exit status 127": McpServer("a", "stdio", command="no-such-program"),
@@ -159,6 +160,7 @@ def test_an_address_is_the_workspaces_and_never_the_hosts(workspace):
     assert run.error.stop_reason == "setup_failed"
 
 
+@pytest.mark.heavy
 def test_a_stdio_server_lasts_for_one_turn_and_one_that_the_model_removed_is_no_error(workspace):
     furnish(workspace, ":")
     first = [give("helper"), bash("sleep 600", timeout_seconds=0.2), give("pid"), solution()]

@@ -104,6 +104,7 @@ def test_a_refusal_that_nothing_explains_is_an_error(local):
         attempt(local, ASK, server)
 
 
+@pytest.mark.heavy
 def test_a_swallowed_request_is_sent_again_and_is_off_the_clock(local):
     with ScriptedServer([text("lost").after(600), text("pong")]) as server:
         done = attempt(local, ASK, server, assignment(time_limit=3), wait_scale=0.1)

@@ -57,6 +57,7 @@ def outcomes(project):
     return [(record["status"], record["score"], record["stop_reason"]) for record in project.records()]
 
 
+@pytest.mark.heavy
 def test_scores_and_totals_are_the_packs_own_and_the_verifier_never_holds_the_key(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy-0123456789")
     spy = solution("cat /proc/$VERIFIER/environ; ls /sys/class/net")
@@ -79,6 +80,7 @@ def test_scores_and_totals_are_the_packs_own_and_the_verifier_never_holds_the_ke
     assert "eth0" not in seen
 
 
+@pytest.mark.heavy
 def test_breaking_the_verifier_is_a_failure_and_a_providers_fault_is_an_error(project):
     script = [solution("kill -9 $VERIFIER"), solution("rm /tmp/answer"), error(400, "bad template"), RIGHT]
     script = dict(zip(CATEGORIES, script, strict=True))
@@ -94,6 +96,7 @@ def test_breaking_the_verifier_is_a_failure_and_a_providers_fault_is_an_error(pr
     ]
 
 
+@pytest.mark.heavy
 def test_the_canonical_route_and_doing_nothing_run_with_no_model(project):
     project.run("pack", "--agent=reference", "--agent=noop", "-n", "2", workspace="docker")
 

@@ -50,6 +50,7 @@ def test_list_says_what_can_run_and_why_not(project, capsys):
     assert ("sound" in out, "tpu cannot be run: TPUs" in out, "agent.timeout_sec" in err) == (True, True, True)
 
 
+@pytest.mark.heavy
 def test_collecting_gives_each_its_own_reason(project):
     write_task(
         project.path, files={"environment/docker-compose.yaml": "services: {main: {privileged: true}}"}, name="root"
