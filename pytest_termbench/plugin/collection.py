@@ -55,6 +55,11 @@ def scenario_with_jobs(request: pytest.FixtureRequest, bench_attempt: AttemptRun
 
 
 class ScenarioItem(pytest.Function):
+    @property
+    def ihook(self) -> Any:
+        """Give the hooks of the folder around the pack. pytest knows no conftest for a folder that it never entered."""
+        return (self.getparent(pytest.Directory) or self.session).ihook
+
     def reportinfo(self) -> tuple[Path, int, str]:
         file, line = self.stash[TASK].source
         return file, max(line - 1, 0), self.name

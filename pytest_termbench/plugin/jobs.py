@@ -1,6 +1,8 @@
 """The hooks of `--bench-jobs`. pytest reaches each item in its turn, and waits for the job that makes its attempt."""
 
-from collections.abc import Generator
+import os
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -15,6 +17,7 @@ from pytest_termbench.running.plan import PlannedAttempt
 from pytest_termbench.running.resources import Resources, is_thread_safe
 from pytest_termbench.support.text import count
 
+_CURRENT_TEST = "PYTEST_CURRENT_TEST"
 _ENDED = pytest.StashKey[Ended]()
 
 
@@ -24,6 +27,7 @@ class JobHooks:
         self._worker = getattr(config, "workerinput", {})
         self._attempts: list[PlannedAttempt] = []
         self._jobs: Jobs | None = None
+        self._while_jobs_run = ExitStack()
         self._admitted: pytest.Item | None = None
         """The item that is to wait for a job, and has not yet."""
         self._met_a_late_skip = False
@@ -66,6 +70,7 @@ class JobHooks:
             jobs, self._jobs = self._jobs, None
             if jobs:
                 jobs.cancel()
+            self._while_jobs_run.close()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -95,6 +100,7 @@ class JobHooks:
         # Not earlier, so that the session's fixtures are in place.
         if self._jobs is None:
             process, processes = self._worker.get("workerid", ""), self._worker.get("workercount", 1)
+            self._while_jobs_run.enter_context(_keeping_current_test())
             self._jobs = Jobs(self._attempts, self._queue, self._resources, process, processes)
         if (ended := self._queue.wait(item.stash[JOB])) is None:
             pytest.skip("the worker that was making this attempt was interrupted")
@@ -138,6 +144,7 @@ class JobHooks:
         if self._jobs:
             self._jobs.finish()
             self._jobs = None
+            self._while_jobs_run.close()
 
     def _meet_early_end(self, item: pytest.Item, *, skipped: bool) -> None:
         """Deal with a hook or a fixture of the user's that has ended the item before it could wait for its job."""
@@ -158,6 +165,28 @@ class JobHooks:
         option = self._config.getoption
         stepwise = (2 if option("stepwise_skip", False) else 1) if option("stepwise", False) else 0
         return min(filter(None, (option("maxfail", 0), stepwise)), default=0)
+
+
+@contextmanager
+def _keeping_current_test() -> Iterator[None]:
+    """Have pytest empty its variable after each test, where it would remove it. It has no hook for that.
+
+    A thread that starts a process, or goes through the environment as HTTP clients do, fails if a variable goes.
+    """
+    pop = os.environ.pop
+
+    def pop_or_empty(name: str, *default: str) -> str:
+        if name != _CURRENT_TEST:
+            return pop(name, *default)
+        value, os.environ[name] = os.environ.get(name, ""), ""
+        return value
+
+    vars(os.environ)["pop"] = pop_or_empty
+    try:
+        yield
+    finally:
+        del vars(os.environ)["pop"]
+        os.environ.pop(_CURRENT_TEST, None)
 
 
 def _queued(item: pytest.Item) -> Queued:

@@ -409,6 +409,26 @@ def test_a_crowd_does_not_run_into_the_time_limit_of_its_own_setup(project):
 
 
 @pytest.mark.heavy
+def test_no_variable_goes_from_the_environment_while_jobs_may_be_reading_it(project):
+    project.pack(*"abc")
+    project.write(
+        "conftest.py",
+        """
+        import os
+        seen = []
+        def pytest_runtest_logfinish():
+            seen.append("PYTEST_CURRENT_TEST" in os.environ)
+        def pytest_unconfigure():
+            print(seen, "PYTEST_CURRENT_TEST" in os.environ, "pop" in vars(os.environ))
+        """,
+    )
+
+    result = project.run("--verify-canonical", "--bench-jobs=2")
+
+    assert (result.ret, result.outlines[-1]) == (0, "[True, True, True] False False")
+
+
+@pytest.mark.heavy
 def test_a_time_limit_that_is_met_on_an_overloaded_machine_is_named(project):
     project.pack(
         scenario("slow", reference="sleep 60", limits={"command_timeout": 0.2}), scenario("bad", reference=":")
