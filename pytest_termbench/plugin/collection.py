@@ -58,7 +58,7 @@ class ScenarioItem(pytest.Function):
     @property
     def ihook(self) -> Any:
         """Give the hooks of the folder around the pack. pytest knows no conftest for a folder that it never entered."""
-        return (self.getparent(pytest.Directory) or self.session).ihook
+        return next(node for node in self.iter_parents() if isinstance(node, pytest.Directory | pytest.Session)).ihook
 
     def reportinfo(self) -> tuple[Path, int, str]:
         file, line = self.stash[TASK].source
