@@ -158,6 +158,7 @@ def test_another_failure_is_short_and_plain_and_does_not_name_buildkit(builder, 
     with pytest.raises(AttemptError, match="42 reasons\n") as raised:
         resolve(builder, dockerfile(FROM + text))
     message = str(raised.value)
+    assert "Dockerfile: 42 reasons (" in message.partition("\n")[0]  # A run's summary has only that line.
     assert len(message) < 5000
     assert [word for word in ("\x1b", "\\x1b", "BuildKit") if word in message] == []
 

@@ -20,6 +20,8 @@ class Failure:
     timed_out: bool = False
     advice: str = ""
     """What trials have shown to be behind it."""
+    last_output: str = ""
+    """The last line that the failed step printed, which often says more than the builder does."""
 
     @classmethod
     def after(cls, seconds: float, log: str) -> "Failure":

@@ -134,8 +134,9 @@ class Builds:
             return
         self._engine.ensure_alive()
         cause = failure.cause if len(failure.cause) <= 600 else f"{failure.cause[:300]} … {failure.cause[-300:]}"
+        said = f"{failure.last_output[:200]} ({cause})" if failure.last_output else cause
         lines = [
-            f"cannot build {what}: {failure.advice or cause}",
+            f"cannot build {what}: {failure.advice or said}",
             debian.tail(failure.log or (cause if failure.advice else ""), _LOG_LINES),
             *self._engine.settings.credentials.problems,
         ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -79,7 +80,8 @@ class BuildKit:
             return Failure.after(seconds, text)
         lines = text.splitlines()
         errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
-        return Failure((errors or lines or [f"{self.program} ended with status {status}"])[-1], text)
+        cause = (errors or lines or [f"{self.program} ended with status {status}"])[-1]
+        return Failure(cause, text, last_output=_last_output(text))
 
     def _environment(self) -> dict[str, str]:
         """Keep the host's variables, which credential helpers need and no Dockerfile sees, but for Docker's own."""
@@ -98,6 +100,13 @@ class BuildKit:
             # Or it would run git on this machine, with the settings of a repository in the task's folder.
             "BUILDX_GIT_INFO": "0",
         }
+
+
+def _last_output(log: str) -> str:
+    """Return the last line of the step that failed. Steps run side by side, so each line has its step's number."""
+    failed = re.search(r"^(#\d+) ERROR: ", log, re.MULTILINE)
+    printed: list[str] = re.findall(rf"^{failed[1]} [\d.]+ +(\S.*)", log, re.MULTILINE) if failed else []
+    return printed[-1] if printed else ""
 
 
 def find_buildkit(engine: Engine) -> BuildKit | str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import tarfile
 import tempfile
 import threading
@@ -21,6 +22,8 @@ from pytest_termbench.workspace.docker.platforms import Platform
 from pytest_termbench.workspace.spec import Dockerfile
 
 _FILE = ".termbench.Dockerfile"
+_STEP = re.compile(r"^(?:\[\d+/\d+\] )?step \d+.*", re.IGNORECASE | re.MULTILINE)
+_BUILDERS_LINES = ("--->", "Removing intermediate container")
 
 
 class ClassicBuilder:
@@ -97,7 +100,13 @@ class ClassicBuilder:
             timer.cancel()
         if expired.is_set():
             return Failure.after(seconds, plain(log))
-        return Failure(plain(cause), plain(log)) if cause else None
+        return Failure(plain(cause), plain(log), last_output=_last_output(plain(log))) if cause else None
+
+
+def _last_output(log: str) -> str:
+    """Return the last line of the last step that is not the builder's own."""
+    lines = [line.strip() for line in _STEP.split(log)[-1].splitlines()]
+    return next((line for line in reversed(lines) if line and not line.startswith(_BUILDERS_LINES)), "")
 
 
 def add_text(archive: tarfile.TarFile, name: str, text: str) -> None:
