@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import tempfile
-import warnings
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -104,26 +103,36 @@ class Credentials(AuthConfig):
         return False  # Or the library would put its own in our place.
 
     def resolve_authconfig(self, registry: str | None = None) -> Any:
-        with self._tolerating(self.get_credential_store(registry)):
-            return self._given.resolve_authconfig(registry) or super().resolve_authconfig(registry)
+        if given := self._given.resolve_authconfig(registry):
+            return given
+        if (helper := self.get_credential_store(registry)) and self._is_installed(helper):
+            with self._tolerating(helper):
+                return super().resolve_authconfig(registry)
         return AuthConfig({"auths": self.auths}).resolve_authconfig(registry)
 
     def get_all_credentials(self) -> dict[str, Any]:
         names = {*self.auths, *self._given.auths, *self.cred_helpers}
-        if self.creds_store:
+        if self.creds_store and self._is_installed(self.creds_store):
             with self._tolerating(self.creds_store):
                 names |= set(Store(self.creds_store).list())  # type: ignore[no-untyped-call]
         return {name: login for name in set(map(_login_key, names)) if (login := self.resolve_authconfig(name))}
 
+    def _is_installed(self, helper: str) -> bool:
+        """Look for a helper before the library does, which would warn of a missing one."""
+        if not (found := bool(shutil.which(f"docker-credential-{helper}"))):
+            self._note(helper, "is not on PATH")
+        return found
+
     @contextlib.contextmanager
-    def _tolerating(self, helper: str | None) -> Iterator[None]:
+    def _tolerating(self, helper: str) -> Iterator[None]:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                yield
+            yield
         except (DockerException, StoreError, ValueError, KeyError):
-            state = "failed" if shutil.which(program := f"docker-credential-{helper}") else "is not on PATH"
-            if (problem := f"{program}, which config.json names, {state}") not in self.problems:
-                self.problems.append(problem)
+            self._note(helper, "failed")
+
+    def _note(self, helper: str, state: str) -> None:
+        if (problem := f"docker-credential-{helper}, which config.json names, {state}") not in self.problems:
+            self.problems.append(problem)
 
 
 def _given_logins() -> dict[str, dict[str, str]]:
