@@ -83,6 +83,8 @@ class Pod:
                 for piece in stdin:
                     stream.send(piece)
             output = b"".join(iter(stream.receive, b""))
+        with self._lock:
+            self._streams.discard(stream)
         if failure := stream.failure:
             cause = stderr.decode(errors="replace").strip()[-1000:] or failure
             raise not_started(f"in its container {container}: {cause}")
