@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Generator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import pytest
@@ -108,6 +109,9 @@ class Worker:
         report = yield
         attempt = item.stash.get(RUNNING, None)
         error = call.excinfo.value if call.excinfo else None
+        if isinstance(report.longrepr, tuple) and Path(report.longrepr[0]).parent == Path(__file__).parent:
+            file, line, _ = item.reportinfo()  # A skip of ours points to the scenario, and not to our code.
+            report.longrepr = (str(file), (line or 0) + 1, report.longrepr[2])
         if attempt is None:
             if isinstance(error, TermbenchError) and "bench_workspace" in getattr(item, "fixturenames", ()):
                 report.longrepr = str(error)

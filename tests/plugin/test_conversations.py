@@ -58,8 +58,9 @@ def test_deleting_inputs_is_audited_only_where_there_are_some(project):
     empty = {"id": "empty", "prompt": "Remove /tmp/a.", **elsewhere}
     project.pack(empty, empty | {"id": "seeded", "files": {"notes.txt": "x"}})
 
-    result = project.run("demo", "--bench-audit", "-k", "delete_inputs")
+    result = project.run("demo", "--bench-audit", "-k", "delete_inputs", "-rs")
 
+    result.stdout.fnmatch_lines(["SKIPPED [[]1] demo/empty.yaml:1: the workspace starts with no file to delete"])
     result.assert_outcomes(skipped=1, failed=1)
     result.stdout.fnmatch_lines(["*Add `only_changes`*`shortcuts: {delete_inputs: skip}`.", "*1 of 1 wrong answers"])
 
