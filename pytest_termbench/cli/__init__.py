@@ -240,6 +240,5 @@ def _export(arguments: Namespace) -> None:
 def _import(arguments: Namespace) -> None:
     """turn a Harbor job folder into a run"""
     from pytest_termbench.harbor import jobs
-    from pytest_termbench.harbor.tasks import recognise
 
-    say(f"Wrote {jobs.import_job(arguments.harbor, arguments.dir, recognise)}")
+    say(f"Wrote {jobs.import_job(arguments.harbor, arguments.dir)}")

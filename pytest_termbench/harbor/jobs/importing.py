@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 
 from pytest_termbench.harbor.jobs.exceptions import AGENTS_OWN, STOP_REASONS, UNREWARDED
 from pytest_termbench.harbor.jobs.exporting import OUR_MANIFEST, OUR_PROBLEMS, Problems
+from pytest_termbench.harbor.jobs.tasks import recognise
 from pytest_termbench.harbor.jobs.trajectories import read_transcript
 from pytest_termbench.harbor.jobs.trial import AgentResult, ExceptionInfo, HarborTrial
 from pytest_termbench.reporting.conclude import conclude
@@ -33,11 +34,8 @@ from pytest_termbench.values.trial import Key
 _Model = TypeVar("_Model", bound=BaseModel)
 _TAMPERING_UNSEEN = Miss(axis="discipline", kind="tampering", message="Harbor does not look for tampering")
 
-Recognise = Callable[[Path, str], ScenarioInfo | None]
-"""Describes the task in a folder, if it still has this checksum of Harbor's."""
 
-
-def import_job(job: Path, destination: Path | None, recognise: Recognise | None = None) -> Path:
+def import_job(job: Path, destination: Path | None) -> Path:
     """Write the run and its reports, and return its folder. Recognised tasks pair up with our own runs of them."""
     trials = _read_trials(job)
     ours = _our_records(job, trials)
@@ -46,7 +44,7 @@ def import_job(job: Path, destination: Path | None, recognise: Recognise | None 
     for folder, trial in trials.items():
         counts[names := (trial.pack, trial.scenario, trial.variant)] += 1
         keys[folder] = Key(*names, counts[names])
-    manifest = read_value(Manifest, job / OUR_MANIFEST) if ours else _manifest(job, trials, keys, recognise)
+    manifest = read_value(Manifest, job / OUR_MANIFEST) if ours else _manifest(job, trials, keys)
     scenarios = {(each.pack, each.id): each for each in manifest.plan.scenarios}
     problems = _our_problems(job) if ours else _unfinished_trials(job, len(trials))
 
@@ -110,9 +108,7 @@ def _planned(job: Path) -> int:
         return 0
 
 
-def _manifest(
-    job: Path, trials: Mapping[Path, HarborTrial], keys: Mapping[Path, Key], recognise: Recognise | None
-) -> Manifest:
+def _manifest(job: Path, trials: Mapping[Path, HarborTrial], keys: Mapping[Path, Key]) -> Manifest:
     first = next(iter(trials.values()))
     tasks = {(trial.pack, trial.scenario): trial for trial in trials.values()}
     agents = {trial.variant: trial.agent_info for trial in trials.values()}
@@ -128,16 +124,16 @@ def _manifest(
         ),
         plan=Plan(
             packs=tuple(PackInfo(name=name, total="flat") for name in dict.fromkeys(pack for pack, _ in tasks)),
-            scenarios=tuple(_scenario(trial, recognise) for trial in tasks.values()),
+            scenarios=tuple(_scenario(trial) for trial in tasks.values()),
             keys=tuple(keys.values()),
         ),
         agents={name: {"version": agent.version, "imported_from": "harbor"} for name, agent in agents.items()},
     )
 
 
-def _scenario(trial: HarborTrial, recognise: Recognise | None) -> ScenarioInfo:
+def _scenario(trial: HarborTrial) -> ScenarioInfo:
     names = {"pack": trial.pack, "id": trial.scenario}
-    if recognise and trial.task_id.path and (known := recognise(Path(trial.task_id.path), trial.task_checksum)):
+    if trial.task_id.path and (known := recognise(Path(trial.task_id.path), trial.task_checksum)):
         return known.model_copy(update=names)
     return ScenarioInfo(
         **names, title=trial.task_name, category="uncategorized", mode="multiround", digest=trial.task_checksum

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from pytest_termbench.harbor.jobs import export_job, import_job
-from pytest_termbench.harbor.tasks import recognise
 from pytest_termbench.reporting.run import load_run
 from pytest_termbench.support.places import shipped
 from tests.support.programs import harbor_program
@@ -69,7 +68,7 @@ def ours(harbor, docker, tmp_path_factory):
 def test_harbor_gives_the_same_rewards_and_its_job_imports(harbor, ours, tmp_path, their_agent, our_agent):
     options = ["-p", PACK, "-a", their_agent, "-o", tmp_path, "--job-name", "job", "-y", "-q"]
     harbor("-c", "from harbor.cli.main import app; app()", "run", *options)
-    theirs = load_run(import_job(tmp_path / "job", tmp_path / "run", recognise))
+    theirs = load_run(import_job(tmp_path / "job", tmp_path / "run"))
 
     def results(records):
         return {(record.pack, record.scenario): (record.raw_reward, record.score, record.digest) for record in records}
@@ -143,6 +142,6 @@ def test_harbor_gives_the_same_rewards_for_each_feature(harbor, compose, our_ima
         records = load_run(folder).records.values()
         return {each.scenario: (each.raw_reward, each.details.get("rewards"), each.digest) for each in records}
 
-    theirs = results(import_job(tmp_path / "job", tmp_path / "theirs", recognise))
+    theirs = results(import_job(tmp_path / "job", tmp_path / "theirs"))
     assert None not in [reward for reward, *_ in theirs.values()]
     assert theirs == results(tmp_path / "ours")
