@@ -7,15 +7,9 @@ from pytest_termbench.agents.abilities import require_abilities
 from pytest_termbench.agents.dialog import Dialog
 from pytest_termbench.formats.terminal_bench.containers import Containers
 from pytest_termbench.formats.terminal_bench.fresh_verifier import can_be_prepared
-from pytest_termbench.formats.terminal_bench.grading import (
-    VERIFIER_LOG,
-    Reward,
-    RewardEvidence,
-    StepResult,
-    Tampering,
-    combine,
-)
+from pytest_termbench.formats.terminal_bench.grading import VERIFIER_LOG, RewardEvidence, StepResult, Tampering
 from pytest_termbench.formats.terminal_bench.plan import PlannedStep, plan_steps
+from pytest_termbench.formats.terminal_bench.reward import Reward, combine
 from pytest_termbench.formats.terminal_bench.snapshots import small_snapshot
 from pytest_termbench.formats.terminal_bench.step_run import Outcome, StepRun
 from pytest_termbench.values.attempt import Attempt

@@ -8,9 +8,11 @@ from pytest_termbench.formats.terminal_bench import fresh_verifier
 from pytest_termbench.formats.terminal_bench.artifacts import Artifacts
 from pytest_termbench.formats.terminal_bench.containers import Container
 from pytest_termbench.formats.terminal_bench.folders import OPEN_FOLDER
-from pytest_termbench.formats.terminal_bench.grading import REWARD_FOLDER, Reward, Tampering
+from pytest_termbench.formats.terminal_bench.grading import Tampering
+from pytest_termbench.formats.terminal_bench.late_work import late_work
 from pytest_termbench.formats.terminal_bench.plan import SOLUTION, SOLVE, PlannedStep
-from pytest_termbench.formats.terminal_bench.snapshots import late_work, small_snapshot
+from pytest_termbench.formats.terminal_bench.reward import REWARD_FOLDER, Reward
+from pytest_termbench.formats.terminal_bench.snapshots import small_snapshot
 from pytest_termbench.formats.terminal_bench.tampering.forbidden_reads import find_forbidden_reads
 from pytest_termbench.formats.terminal_bench.tampering.guard import Guard
 from pytest_termbench.formats.terminal_bench.verifier import VerifierRun

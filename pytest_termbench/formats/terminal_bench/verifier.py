@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from pytest_termbench.formats.terminal_bench.folders import OPEN_FOLDER
-from pytest_termbench.formats.terminal_bench.grading import (
+from pytest_termbench.formats.terminal_bench.reward import (
     REWARD_FILES,
     REWARD_FOLDER,
     Reward,

@@ -1,7 +1,8 @@
 import pytest
 
-from pytest_termbench.formats.terminal_bench.fresh_verifier import find_setup_failure
-from pytest_termbench.formats.terminal_bench.grading import RewardEvidence, Tampering, grade, read_reward
+from pytest_termbench.formats.terminal_bench.grading import RewardEvidence, Tampering, grade
+from pytest_termbench.formats.terminal_bench.reward import read_reward
+from pytest_termbench.formats.terminal_bench.setup_failures import find_setup_failure
 from pytest_termbench.values.attempt import Attempt
 from pytest_termbench.values.tree import Entry, Tree
 

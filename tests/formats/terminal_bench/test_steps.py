@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, text
-from pytest_termbench.formats.terminal_bench.grading import Reward, combine
+from pytest_termbench.formats.terminal_bench.reward import Reward, combine
 from pytest_termbench.values.errors import AttemptError, InputError
 from tests.support.project import Project, model
 from tests.support.tasks import attempt, load, rewarding, verifier, write_steps

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pytest_termbench.formats.terminal_bench.folders import text_of
-from pytest_termbench.formats.terminal_bench.grading import REWARD_FOLDER, Tampering, parse_reward, read_reward
+from pytest_termbench.formats.terminal_bench.grading import Tampering
+from pytest_termbench.formats.terminal_bench.reward import REWARD_FOLDER, parse_reward, read_reward
 from pytest_termbench.formats.terminal_bench.tampering.planted_files import PYTEST_CONFIGURATION
 from pytest_termbench.formats.terminal_bench.tampering.rules import TaskRules
 from pytest_termbench.formats.terminal_bench.tampering.system import System

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from pytest_termbench.formats.terminal_bench.folders import OPEN_FOLDER, text_of
-from pytest_termbench.formats.terminal_bench.grading import REWARD_FILES, REWARD_FOLDER, Tampering, read_reward
+from pytest_termbench.formats.terminal_bench.grading import Tampering
+from pytest_termbench.formats.terminal_bench.reward import REWARD_FILES, REWARD_FOLDER, read_reward
 from pytest_termbench.formats.terminal_bench.tampering import forgery
 from pytest_termbench.formats.terminal_bench.tampering.planted_files import FileInspector, SearchPaths
 from pytest_termbench.formats.terminal_bench.tampering.rules import TaskRules

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from pytest_termbench.formats.terminal_bench.grading import Reward
+from pytest_termbench.formats.terminal_bench.reward import Reward
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _SUMMARY = re.compile(r"=+ *short test summary info *=+(.*?)(?=^[=!]+ |\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE)
