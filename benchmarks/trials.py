@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measuring import Row, Setting, pytest_command, timed
 from benchmarks.memory import Cost, sampled
-from pytest_termbench.workspace.docker.images import STABLE_TAG
+from pytest_termbench.workspace.debian import STABLE_TAG
 
 _TRIALS = 10
 _QUOTED_HARBOR_SECONDS = 4.4

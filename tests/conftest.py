@@ -2,15 +2,17 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from pytest_termbench.support.places import cache_folder
 from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.workspace import debian
-from pytest_termbench.workspace.docker.images import STABLE_TAG
+from pytest_termbench.workspace.debian import STABLE_TAG
 from pytest_termbench.workspace.registry import create_backend
 from pytest_termbench.workspace.spec import NamedImage, WorkspaceSpec
+from tests.support.project import Project
 from tests.support.workspaces import cannot
 
 collect_ignore = ["stored"]
@@ -47,6 +49,13 @@ def _signals_work():
     yield
     for number, handler in previous.items():
         signal.signal(number, handler)
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    """A user's folder, in which real pytest processes run. Tests that need more extend this fixture."""
+    with closing(Project(pytester, monkeypatch)) as project:
+        yield project
 
 
 @pytest.fixture(scope="session")

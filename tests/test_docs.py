@@ -27,7 +27,7 @@ from pytest_termbench.plugin.options import OPTIONS
 from pytest_termbench.plugin.startup import read_run_config
 from pytest_termbench.scoring.registry import kinds
 from pytest_termbench.workspace.kubernetes.settings import read_template
-from tests.support.project import Project, model, scenario
+from tests.support.project import model, scenario
 from tests.support.scenario_files import load, write
 
 ROOT = Path(__file__).parent.parent
@@ -88,8 +88,8 @@ def anchors(text):
 
 
 @pytest.fixture
-def project(pytester, monkeypatch, local):
-    return Project(pytester, monkeypatch)
+def project(project, local):
+    return project
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

@@ -9,20 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import Project
-
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples/termbench-extras"
 PREPARED = ("--agent=prepared", '--bench-agent-options={"folder": "sample/answers"}')
 
 
 @pytest.fixture
-def project(pytester, monkeypatch, local):
+def project(project, monkeypatch, local):
     """A copy of the package, with the record of its entry points that an installer would write."""
-    shutil.copytree(EXAMPLE, pytester.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "reports"))
+    shutil.copytree(EXAMPLE, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "reports"))
     groups = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
     lines = [f"[{group}]\n{name} = {target}\n" for group, points in groups.items() for name, target in points.items()]
-    project = Project(pytester, monkeypatch)
     project.write("termbench_extras-1.0.dist-info/entry_points.txt", "".join(lines))
     project.write("termbench_extras-1.0.dist-info/METADATA", "Name: termbench-extras\nVersion: 1.0\n")
     monkeypatch.setenv("LOGGED_WORKSPACE", "local")

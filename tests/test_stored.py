@@ -31,9 +31,9 @@ def holds(whole, part):
 
 
 @pytest.fixture
-def project(pytester, monkeypatch, local):
-    shutil.copytree(STORED, pytester.path, dirs_exist_ok=True)
-    return Project(pytester, monkeypatch)
+def project(project, local):
+    shutil.copytree(STORED, project.path, dirs_exist_ok=True)
+    return project
 
 
 def test_a_stored_run_opens_whole():

@@ -20,7 +20,7 @@ import pytest
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, solution
 from pytest_termbench.testing.helpers import wait_until
 from tests.support.link import Link
-from tests.support.project import Project, model, scenario, wanted
+from tests.support.project import model, scenario, wanted
 from tests.support.sandboxes import FromHost, send
 from tests.support.workspaces import engine_socket
 
@@ -200,10 +200,9 @@ class HeldRun:
 
 
 @pytest.fixture
-def project(pytester, monkeypatch):
-    with contextlib.closing(Project(pytester, monkeypatch)) as project:
-        project.pack(held_scenario("a"), held_scenario("b"))
-        yield project
+def project(project):
+    project.pack(held_scenario("a"), held_scenario("b"))
+    return project
 
 
 def test_the_clean_run(project, backend):

@@ -4,16 +4,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.project import Project, scenario
+from tests.support.project import scenario
 
 pytestmark = pytest.mark.heavy
 
 LEAKS = ("--agent=command", "--bench-agent-command=cat input.txt >&2; echo ok > a.txt")
-
-
-@pytest.fixture
-def project(pytester, monkeypatch, local):
-    return Project(pytester, monkeypatch)
 
 
 def test_a_secret_that_it_prints_is_not_checked_and_must_pass_is_undecided(project):

@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, error, raw, text
-from tests.support.project import Project, model, right
+from tests.support.project import model, right
 
 
 @pytest.fixture
-def project(pytester, monkeypatch, local):
-    project = Project(pytester, monkeypatch)
+def project(project, local):
     project.pack("a", "b", "c")
     return project
 

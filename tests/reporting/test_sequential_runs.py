@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, error
-from tests.support.project import Project, model, right, wanted, wrong
+from tests.support.project import model, right, wanted, wrong
 
 pytestmark = pytest.mark.heavy
 
@@ -46,8 +46,7 @@ def server(script):
 
 
 @pytest.fixture
-def project(pytester, monkeypatch, local):
-    project = Project(pytester, monkeypatch)
+def project(project, local):
     project.pack(*SCENARIOS)
     return project
 

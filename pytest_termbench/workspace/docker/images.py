@@ -15,6 +15,7 @@ from pytest_termbench.values.errors import AttemptError
 from pytest_termbench.values.stop import Stop
 from pytest_termbench.workspace import debian, layers
 from pytest_termbench.workspace.cache import Memo, Say, key, locked
+from pytest_termbench.workspace.debian import OFFICIAL_IMAGE, STABLE_TAG
 from pytest_termbench.workspace.docker.build_context import BuildContext
 from pytest_termbench.workspace.docker.building import Builds
 from pytest_termbench.workspace.docker.engine import ENGINE_ERRORS, LABEL, Engine
@@ -23,7 +24,6 @@ from pytest_termbench.workspace.docker.pulling import pull
 from pytest_termbench.workspace.spec import DebianRoot, Dockerfile, Layer, NamedImage, WorkspaceSpec
 from pytest_termbench.workspace.supervised import PATH, Image
 
-OFFICIAL_IMAGE, STABLE_TAG = debian.OFFICIAL_IMAGE, debian.STABLE_TAG
 _REGISTRY_SECONDS = 10.0
 _SHELL_SECONDS = 60
 

@@ -10,7 +10,7 @@ from pytest_termbench.agents.scripted_server import ScriptedServer, bash, text
 from pytest_termbench.values.observed import Watch
 from tests.support.program_tasks import IMAGE
 from tests.support.programs import KEY, agent_for, assignment, equipped, install, rarely
-from tests.support.project import Project, model, scenario
+from tests.support.project import model, scenario
 from tests.support.scripted_model import last_reply, plays, user_words
 
 RECIPES = [
@@ -27,8 +27,8 @@ def installed(name, local):
 
 
 @pytest.fixture
-def project(installed, pytester, monkeypatch):
-    return Project(pytester, monkeypatch)
+def project(project, installed):
+    return project
 
 
 def obeying(orders):

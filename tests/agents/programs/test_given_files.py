@@ -5,12 +5,7 @@ import pytest
 
 from pytest_termbench.values.errors import InputError
 from tests.support.programs import agent_for, equipped, output
-from tests.support.project import Project, scenario
-
-
-@pytest.fixture
-def project(pytester, monkeypatch):
-    return Project(pytester, monkeypatch)
+from tests.support.project import scenario
 
 
 def given(**files):

@@ -22,12 +22,12 @@ from tests.support.programs import (
     install,
     output,
 )
-from tests.support.project import Project, scenario
+from tests.support.project import scenario
 
 
 @pytest.fixture
-def project(pytester, monkeypatch, _claude_code):
-    return Project(pytester, monkeypatch)
+def project(project, _claude_code):
+    return project
 
 
 @pytest.fixture(scope="module")

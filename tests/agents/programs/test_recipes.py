@@ -15,7 +15,7 @@ from pytest_termbench.cli import main
 from pytest_termbench.plugin.startup import read_run_config
 from pytest_termbench.values.errors import AttemptError, InputError
 from tests.support.programs import agent_for, assignment, equipped, output
-from tests.support.project import Project, model
+from tests.support.project import model
 
 DOCUMENTED, WITH_MCP = re.findall(
     r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/recipes.md").read_text(), re.DOTALL
@@ -26,11 +26,6 @@ curl -s "$OPENAI_BASE_URL/chat/completions" -H "authorization: Bearer $OPENAI_AP
   -d "$(jq -Rs '{model: env.TERMBENCH_MODEL, messages: [{role: "user", content: .}]}')" |
   jq -r .choices[0].message.content
 """
-
-
-@pytest.fixture
-def project(pytester, monkeypatch):
-    return Project(pytester, monkeypatch)
 
 
 def saved(folder, text=None, **keys):

@@ -15,7 +15,7 @@ from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.values.settings import Conditions, Settings, Variant
 from pytest_termbench.values.trial import Trial
 from pytest_termbench.workspace.spec import WorkspaceSpec
-from tests.support.project import Project, model
+from tests.support.project import model
 
 RIGHT = solution("echo ok > /tmp/answer")
 CATEGORIES = {"S-1": "A", "S-2": "A", "S-3": "A", "S-4": "E"}
@@ -48,9 +48,9 @@ def write_pack(folder, **changes):
 
 
 @pytest.fixture
-def project(pytester, monkeypatch, docker):
-    write_pack(pytester.path / "pack")
-    return Project(pytester, monkeypatch)
+def project(project, docker):
+    write_pack(project.path / "pack")
+    return project
 
 
 def outcomes(project):

@@ -8,15 +8,13 @@ import subprocess
 import pytest
 
 from pytest_termbench.cli import main
-from tests.support.project import Project
 from tests.support.tasks import write_task
 
 RUN = ("dataset", "--agent=reference")
 
 
 @pytest.fixture
-def project(pytester, monkeypatch):
-    project = Project(pytester, monkeypatch)
+def project(project):
     write_task(project.path, name="sound")
     write_task(project.path, "[agent]\ntimeout_sec = 'soon'", name="bad value")
     write_task(project.path, files={"task.toml": None}, name="lost[1]")

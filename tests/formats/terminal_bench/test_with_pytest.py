@@ -7,13 +7,8 @@ import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, text
 from pytest_termbench.support.places import shipped
-from tests.support.project import Project, model
+from tests.support.project import model
 from tests.support.tasks import WORK, write_task
-
-
-@pytest.fixture
-def project(pytester, monkeypatch):
-    return Project(pytester, monkeypatch)
 
 
 def test_labels_select_and_no_file_of_a_task_is_imported(project):
