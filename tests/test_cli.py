@@ -56,6 +56,17 @@ def test_compare_names_what_moved_and_what_was_left_out(termbench, tmp_path):
         assert part in said
 
 
+def test_the_reports_say_where_each_run_was_made(termbench, tmp_path):
+    for name in ("local", "kubernetes"):
+        results = tmp_path / name / "results.jsonl"
+        runs.on_disk(results.parent, {"v": {"A-1": 100}})
+        results.write_text(json.dumps(json.loads(results.read_text()) | {"workspace": name}) + "\n")
+
+    assert "This run: workspaces on kubernetes" in termbench("show", "kubernetes")
+    said = termbench("compare", "local", "kubernetes")
+    assert "A: the run of 2026-01-01, workspaces on local B: the run of 2026-01-01, workspaces on kubernetes" in said
+
+
 def test_compare_answers_each_question_under_its_own_name(termbench, tmp_path):
     runs.on_disk(tmp_path / "a", {"v": {f"A-{n}": [100] * 4 for n in range(5)}})
     runs.on_disk(tmp_path / "b", {"v": {f"A-{n}": [100 * (n > 1)] * 4 for n in range(4)}})

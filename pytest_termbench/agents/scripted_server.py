@@ -58,7 +58,7 @@ class Request:
 
     @property
     def prompt(self) -> str:
-        """Return the first user message, which holds the task."""
+        """Return the first user message. It holds the task, unless an agent program has put its own notes first."""
         return next((words_in(each["content"]) for each in self.messages if each["role"] == "user"), "")
 
     @property

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
             if row["unsupported"]:
                 print_lines(wrapped(f"{row['id']} cannot be run: {'; '.join(row['unsupported'])}", "warn", rest="  "))
     if broken:
-        raise InputError("\n".join(dict.fromkeys(broken.values())))
+        raise InputError("\n".join([f"{len(broken)} could not be read:", *dict.fromkeys(broken.values())]))
 
 
 def _folder(source: str) -> Path:

@@ -230,6 +230,9 @@ class Controller:
             self._notes.append(Line(hint, "warn"))
         if unfinished := results.unfinished():
             self._notes.append(Line(f"To run the {unfinished} missing or errored: {command}", "warn"))
+            if suspects := results.suspects().difference(unable):
+                option = leave_out_option(sorted({*unable, *suspects}))
+                self._notes.append(Line(f"If the scenarios themselves are at fault: {command} {option}", "warn"))
         elif results.run.manifest.plan.uncollected:
             self._notes.append(Line(f"Mend what could not be collected, then: {command}", "warn"))
         elif self._summary and self._summary.gate and self._summary.gate.needs_another_round:

@@ -82,7 +82,8 @@ def show_comparison(before: Summary, after: Summary, *, compare_open_book: bool)
     """Say what changed from one run to another, for each variant and pack that they share."""
     old, new = before.settings.conditions, after.settings.conditions
     check_open_book(old, new, compare_open_book)
-    notes = [f"{side}: {note}" for side, each in (("A", before), ("B", after)) for note in wording.warnings(each)]
+    sides = {"A": before, "B": after}
+    notes = [f"{side}: {note}" for side, each in sides.items() for note in wording.warnings(each)]
     try:
         check_conditions(old, new)
     except InputError as error:
@@ -95,7 +96,8 @@ def show_comparison(before: Summary, after: Summary, *, compare_open_book: bool)
     paired = {(earlier.pack, earlier.variant) for earlier, _ in pairs if earlier}
     unpaired = [each for each in before.results if (each.pack, each.variant) not in paired]
     notes += [f"{each.variant} on {each.pack} is only in A." for each in unpaired]
-    lines = []
+    about = ([f"{side}: the run of {run.started_at[:10]}", wording.provenance(run)] for side, run in sides.items())
+    lines = [*paragraphs([", ".join(filter(None, parts)) for parts in about]), Line()]
     for earlier, later in pairs:
         if earlier is None:
             notes.append(f"{later.variant} on {later.pack} is only in B.")

@@ -131,9 +131,11 @@ def commit(origin: Origin) -> str:
 
 
 def provenance(summary: Summary) -> str:
-    """Name the run's commit, branch and labels."""
+    """Name the run's commit, branch, labels and back end."""
     labels = listing([f"{name}={value}" for name, value in summary.settings.label.items()])
-    return ", ".join(filter(None, [commit(summary.origin), labels and f"labels {labels}"]))
+    places = listing(sorted({name for effort in summary.efforts for name in effort.workspaces}))
+    parts = [commit(summary.origin), labels and f"labels {labels}", places and f"workspaces on {places}"]
+    return ", ".join(filter(None, parts))
 
 
 def baseline_run(baseline: BaselineRun) -> str:

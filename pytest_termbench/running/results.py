@@ -15,7 +15,7 @@ from pytest_termbench.running.origin import find_origin
 from pytest_termbench.running.resume import resumed_manifest
 from pytest_termbench.values.manifest import Manifest
 from pytest_termbench.values.record import Record, Transcript
-from pytest_termbench.values.stop import Stop
+from pytest_termbench.values.stop import OF_THE_SCENARIO, Stop
 from pytest_termbench.values.summary import Summary
 from pytest_termbench.values.trial import Key, attempts_per_round
 
@@ -123,6 +123,13 @@ class Results:
     def refused(self) -> list[Key]:
         records = filter(None, map(self._records.get, self.run.planned))
         return [record.key for record in records if (record.status, record.stop_reason) == ("error", Stop.UNSUPPORTED)]
+
+    def suspects(self) -> set[str]:
+        """Return the scenarios that had only errors of their own kind, such as a failed build, where others scored."""
+        records = list(filter(None, map(self._records.get, self.run.planned)))
+        scored = {record.scenario for record in records if record.is_scored}
+        failed = {each.scenario for each in records if each.status == "error" and each.stop_reason in OF_THE_SCENARIO}
+        return failed - scored if scored else set()
 
     def conclude(self, problems: Sequence[str]) -> Summary:
         """Write the reports, and release the folder."""

@@ -43,7 +43,8 @@ def prove(name: str, say: Say) -> Iterator[Diagnosis]:
             yield Diagnosis("start", False, str(error))
             return
         with closing(workspace):
-            yield Diagnosis("start", True, f"{workspace.image} ran after {time.monotonic() - started:.1f} s")
+            seconds = time.monotonic() - started
+            yield Diagnosis("start", True, f"{workspace.image} ran after {seconds:.1f} s, with any making of images")
             for subject, step in _STEPS.items():
                 yield (diagnosis := _tried(subject, step, workspace))
                 if not diagnosis.ok and not _tried(subject, _command, workspace).ok:

@@ -112,6 +112,7 @@ def test_a_run_over_a_few_scenarios_is_not_the_variants_score(reports, history, 
     assert column(history(), "partial") == [False, True, True]
     assert {each["state"] for each in history()["variants"][0]["scenarios"]} == {"passing", "never passed"}
     assert "v on pack: 75.0 on 2026-03-01" in printed()
+    assert "only 1 of 4 scenarios run" in printed()
     assert "only 1 of 4 scenarios scored; 3 errors" in printed()
 
 

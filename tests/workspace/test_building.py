@@ -164,6 +164,13 @@ def test_another_failure_is_short_and_plain_and_does_not_name_buildkit(builder, 
 
 
 @pytest.mark.heavy
+def test_a_base_image_that_cannot_be_pulled_is_named_first(buildkit, dockerfile):
+    with stand_in_registry() as registry, pytest.raises(AttemptError) as raised:
+        resolve(buildkit, dockerfile(f"FROM {registry.host}/absent:14\n"))
+    assert f"Dockerfile: cannot pull {registry.host}/absent:14: " in str(raised.value).partition("\n")[0]
+
+
+@pytest.mark.heavy
 def test_the_standard_syntax_image_is_done_without_if_it_cannot_be_pulled(buildkit, dockerfile):
     text = "FROM scratch\nCOPY --chmod=700 Dockerfile /\nENV A=1\n"
     with stand_in_registry() as registry:

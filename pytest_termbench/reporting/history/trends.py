@@ -130,7 +130,8 @@ def _mark_partial(points: Sequence[Point]) -> None:
             size, scored = largest if selected else len(point.grades), len(point.scored)
             if scored < _ENOUGH * size:
                 point.partial = True
-                point.notes += (f"only {scored} of {count(size, 'scenario')} scored",)
+                verb = "run" if scored == len(point.grades) else "scored"
+                point.notes += (f"only {scored} of {count(size, 'scenario')} {verb}",)
 
 
 def _gaps(point: Point) -> Iterator[str]:

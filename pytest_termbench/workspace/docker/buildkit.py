@@ -78,10 +78,7 @@ class BuildKit:
         text = plain(log.decode(errors="replace")).strip()
         if expired.is_set():
             return Failure.after(seconds, text)
-        lines = text.splitlines()
-        errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
-        cause = (errors or lines or [f"{self.program} ended with status {status}"])[-1]
-        return Failure(cause, text, last_output=_last_output(text))
+        return _failure(text or f"{self.program} ended with status {status}")
 
     def _environment(self) -> dict[str, str]:
         """Keep the host's variables, which credential helpers need and no Dockerfile sees, but for Docker's own."""
@@ -102,11 +99,17 @@ class BuildKit:
         }
 
 
-def _last_output(log: str) -> str:
-    """Return the last line of the step that failed. Steps run side by side, so each line has its step's number."""
-    failed = re.search(r"^(#\d+) ERROR: ", log, re.MULTILINE)
-    printed: list[str] = re.findall(rf"^{failed[1]} [\d.]+ +(\S.*)", log, re.MULTILINE) if failed else []
-    return printed[-1] if printed else ""
+def _failure(log: str) -> Failure:
+    """Read the cause from a log. Steps run side by side, so each line opens with its step's number."""
+    lines = log.splitlines()
+    cause = ([line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")] or lines)[-1]
+    if not (failed := re.search(r"^(#\d+) ERROR: (.*)", log, re.MULTILINE)):
+        return Failure(cause, log)
+    step, error = failed.groups()
+    if base := re.search(rf"^{step} \[.*\] load metadata for (\S+)", log, re.MULTILINE):
+        return Failure(f"cannot pull {base[1]}: {error}", log)
+    printed = re.findall(rf"^{step} [\d.]+ +(\S.*)", log, re.MULTILINE)
+    return Failure(cause, log, last_output=printed[-1] if printed else "")
 
 
 def find_buildkit(engine: Engine) -> BuildKit | str:

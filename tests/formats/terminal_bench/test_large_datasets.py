@@ -119,3 +119,17 @@ def test_the_others_run_and_the_gate_is_green_only_once_the_rest_are_left_out(pr
     assert project.summary()["results"][0]["left_out"] == ["bad value", "lost[1]", "secret", "tpu", "windows"]
     refused = project.run("--bench-resume=reports/latest", "--bench-leave-out=sound", workspace="docker")
     refused.stderr.fnmatch_lines(["*--bench-leave-out, as the run has a score for sound*"])
+
+
+@pytest.mark.heavy
+def test_a_task_that_does_not_build_says_why_and_can_be_left_out(project, docker):
+    dockerfile = "FROM termbench/debian:1\nRUN no-such-installer\n"
+    write_task(project.path, files={"environment/Dockerfile": dockerfile}, name="unbuilt")
+
+    result = project.run(*RUN, "--scenario=sound", "--scenario=unbuilt", "--bench-fail-under=10", workspace="docker")
+
+    assert result.ret == 3
+    assert "no-such-installer: not found" in " ".join(result.stdout.str().rpartition("= termbench =")[2].split())
+    _, *hinted = shlex.split(re.search(r"are at fault: (.*)", result.stdout.str())[1])
+    assert project.run(*hinted).ret == 0
+    assert project.summary()["results"][0]["left_out"] == ["unbuilt"]
