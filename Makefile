@@ -14,17 +14,19 @@ bench: $(VENV)/.run  ## Run the pack: with MODEL=… BASE_URL=… on that model,
 	$(if $(MODEL),,$(if $(findstring command,$(origin BASE_URL)),$(error BASE_URL needs MODEL=NAME too)))
 	$(BIN)/pytest -m cli40 $(if $(MODEL),--bench-model="$$MODEL" $(if $(BASE_URL),--bench-base-url="$$BASE_URL"),--verify-canonical) $(ARGS)
 
-test: lint root  ## Lint, types and the quick tests
+# On a new machine, the root is built while the development tools are installed and run.
+test: $(VENV)/.run  ## Lint, types and the quick tests
 	@scripts/install-system.sh test
+	@$(MAKE) --no-print-directory -j2 root lint
 	$(BIN)/pytest tests -n 3 -m "not heavy and not opt_in" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
-test-full: root  ## The heavy integrations, and the shipped packs on both back ends
+test-full: $(VENV)/.dev root  ## The heavy integrations, and the shipped packs on both back ends
 	@scripts/install-system.sh test
 	@scripts/install-system.sh full
 	@scripts/install-docker-tools.sh
@@ -35,11 +37,11 @@ test-full: root  ## The heavy integrations, and the shipped packs on both back e
 	@scripts/install-system.sh cluster
 	scripts/test-cluster.sh run $(BIN)/pytest tests/workspace/test_kubernetes_cluster.py -n 2 -rsfE
 
-test-live: root  ## A real small model, on Ollama and on llama.cpp; needs micromamba
+test-live: $(VENV)/.dev root  ## A real small model, on Ollama and on llama.cpp; needs micromamba
 	@scripts/install-system.sh live
 	TERMBENCH_LIVE=1 $(BIN)/pytest tests/test_live.py -s $(ARGS)
 
-perf: root  ## The figures in docs/performance.md; ARGS=--help lists the options
+perf: $(VENV)/.dev root  ## The figures in docs/performance.md; ARGS=--help lists the options
 	@scripts/install-system.sh perf
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -47,20 +49,21 @@ system:
 	@PYTHON="$(PYTHON)" scripts/install-system.sh run
 
 # With the archive in the cache, the docker back end imports it and asks no registry.
-root: $(VENV)/.dev
-	@! command -v mmdebstrap >/dev/null || $(BIN)/python -c 'from pytest_termbench.workspace import debian; debian.root_tar((), print)'
+root: $(VENV)/.run
+	@! command -v mmdebstrap >/dev/null || $(BIN)/python -u -c 'from pytest_termbench.workspace import debian; debian.root_tar((), print)'
 
 # A stamp is written last, so whatever was cut short is done again.
 define install
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable $(1)
-	@touch $(VENV)/.run $@
+	@touch $@
 endef
 
 $(VENV)/.run: pyproject.toml constraints.txt | system
 	@echo "Installing pytest-termbench and its dependencies into $(VENV)"
 	$(call install,.)
 
-$(VENV)/.dev: pyproject.toml constraints.txt | system
-	@echo "Installing pytest-termbench, its dependencies and the development tools into $(VENV)"
-	$(call install,'.[dev]')
+# Most of their modules are never imported, and compiling them takes half of the time.
+$(VENV)/.dev: $(VENV)/.run
+	@echo "Installing the development tools into $(VENV)"
+	$(call install,'.[dev]' --no-compile)

@@ -269,6 +269,7 @@ def replay(project, session, url=None):
         yield result
 
 
+@pytest.mark.heavy
 def test_from_nothing_to_a_pack(project):
     with ScriptedServer(lambda _: solution(verdict="noop")) as server:
         *authoring, benchmark = replay(project, blocks("docs/scenarios.md", "console")[0], server.base_url)
@@ -320,6 +321,7 @@ def test_every_whole_scenario_passes_its_audit(project):
     result.stdout.fnmatch_lines([f"{len(whole)} scenarios audited"])
 
 
+@pytest.mark.heavy
 def test_the_python_tests_pass_for_their_references_and_fail_for_nothing(project):
     """One that needs a further fixture, such as a container from a registry, is only imported."""
     tests = [block for block in own_blocks("python") if "(workspace, agent):" in block.text]

@@ -71,6 +71,7 @@ def test_a_clean_audit_means_that_each_blind_answer_totals_0(tasks, files):
         assert [check.line for check in checks if check.level] == [], task.scenario.id
 
 
+@pytest.mark.heavy
 def test_a_run_of_cli40_in_this_checkout_reads_no_scenario_of_it(pytester, monkeypatch, pytestconfig):
     project = Project(pytester, monkeypatch)
     project.write("spy.py", SPY)

@@ -64,6 +64,7 @@ def test_it_resumes_and_its_scenarios_still_have_their_digests(project):
     assert project.summary("run")["results"][0]["score"] == 58
 
 
+@pytest.mark.heavy
 def test_its_summary_serves_as_a_baseline(project):
     baseline = ("--bench-baseline=run/summary.json", "--bench-attempts=2")
 
@@ -111,6 +112,7 @@ def test_a_changed_signature_is_told_from_a_widened_one(function, same):
     assert accepts(surface.parameters(function), surface.parameters(lambda a, b=1, *, c=2: None)) == same
 
 
+@pytest.mark.heavy
 def test_all_that_the_release_offered_is_still_there():
     released = json.loads((RELEASE / "surface.json").read_text())
     now = json.loads(subprocess.check_output([sys.executable, surface.__file__]))

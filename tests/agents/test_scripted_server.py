@@ -1,14 +1,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import anthropic
-import openai
 import pytest
 
 from pytest_termbench.agents.scripted_server import ScriptedServer, bash, text
 
 
 def client_for(server):
+    import openai  # Here, as each worker would take seconds over the makers' clients as it collects.
+
     return openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
 
 
@@ -30,6 +30,8 @@ THINKING_AND_CALLING = bash("ls -l", reasoning="Look first.")
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_one_script_suits_the_makers_clients_on_every_api(stream):
+    import anthropic
+
     asked = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
     with (
         ScriptedServer(lambda request: THINKING_AND_CALLING) as server,
@@ -67,6 +69,8 @@ def test_sixteen_clients_are_served_at_once():
 
 
 def test_a_script_that_runs_out_fails_the_test_that_wrote_it():
+    import openai
+
     with (
         pytest.raises(AssertionError, match="more requests than it has replies"),
         ScriptedServer([]) as server,

@@ -43,6 +43,7 @@ def test_plain_pytest_skips_scenarios_and_says_how_to_run_them(project):
     assert not (project.path / "reports").exists()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "args",
     [["-m", "demo"], ["demo"], ["-k", "one"], ["--bench-fail-under=50"], ["-m", "cli40", "-n", "1"]],
@@ -103,6 +104,7 @@ def test_a_scenario_that_matches_nothing_is_named_with_a_suggestion(project):
     result.stderr.fnmatch_lines(["*no scenario matches 'LOG-01'; did you mean 'LOGS-01'?"])
 
 
+@pytest.mark.heavy
 def test_the_shipped_pack_is_found_from_an_empty_folder_only_when_asked_for(project):
     assert len(collected(project.run("--collect-only", "-q", "-m", "cli40"))) == 40
     assert collected(project.run("--collect-only", "-q", "--scenario", "cli-1")) == ["CLI-01"]

@@ -52,6 +52,7 @@ def test_the_gate_does_not_forgive_an_ordinary_test(project):
     assert project.run("--agent", "reference", "--bench-fail-under=50").ret == 1
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("stop", "option"),
     [("pass", "-x"), ("raise KeyboardInterrupt", "--maxfail=9"), ("pytest.exit('', returncode=1)", "-q")],

@@ -66,6 +66,7 @@ def test_each_job_of_each_process_has_an_attempt_in_flight(project, workers):
     assert asked(server) == list("abcdefghijkl")
 
 
+@pytest.mark.heavy
 @ALSO_WITH_WORKERS
 def test_results_and_reports_are_those_of_one_job(project, workers):
     project.pack(
@@ -109,6 +110,7 @@ def test_results_and_reports_are_those_of_one_job(project, workers):
     assert "skipped" not in asked(server)
 
 
+@pytest.mark.heavy
 def test_a_slow_attempt_holds_up_no_other_and_progress_is_shown_meanwhile(project):
     project.pack(*"abcde")
     go_on = threading.Event()
@@ -245,6 +247,7 @@ def test_caps_hold(project):
     result.stdout.fnmatch_lines(["*--bench-max-total-tokens*"])
 
 
+@pytest.mark.heavy
 def test_other_tests_run_in_turn_with_no_attempt_in_flight(project):
     project.pack(*"abc")
     project.write(

@@ -79,6 +79,7 @@ def test_a_secret_typed_in_place_of_a_variables_name_is_not_repeated(settings):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.heavy
 def test_a_short_flag_stays_with_a_conftest_that_owns_it(project):
     project.pack("one")
     project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--model')")
@@ -100,6 +101,7 @@ def test_a_base_url_that_another_plugin_owns_is_borrowed_only_when_no_other_is_k
     assert url() == "http://theirs.invalid"
 
 
+@pytest.mark.heavy
 def test_a_value_that_is_a_path_elsewhere_does_not_lose_the_configuration(project, tmp_path_factory):
     project.pack("one")
     project.write("pytest.ini", "[pytest]\nbench_fail_under = 0")

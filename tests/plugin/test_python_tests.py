@@ -27,6 +27,7 @@ def test_needs_no_agent(workspace):
 """
 
 
+@pytest.mark.heavy
 def test_python_tests_run_for_each_variant_and_are_recorded(project):
     project.write("test_mine.py", TESTS)
 

@@ -152,6 +152,7 @@ def test_a_kill_between_two_subtests_leaves_no_pass(project):
     assert project.records() == []
 
 
+@pytest.mark.heavy
 def test_the_order_of_the_arguments_changes_nothing(project):
     weights = {"light": {"weight": 1}, "heavy": {"weight": 9}}
     project.pack(scenario("a", category="heavy"), name="ops", categories=weights, temperature=0.25)
@@ -205,6 +206,7 @@ def test_a_gate_with_no_model_is_said_not_to_apply_and_is_not_green_by_itself(pr
         result.stdout.fnmatch_lines(["*the gate was not applied*"])
 
 
+@pytest.mark.heavy
 def test_an_audit_says_what_it_left_out(project):
     project.pack("a")
     project.write("test_mine.py", "def test_it(agent): assert agent.solve('Rest.')")

@@ -7,6 +7,7 @@ from pytest_termbench.agents.scripted_server import ScriptedServer, error, solut
 from tests.support.project import model, right, scenario, wanted, wrong
 
 
+@pytest.mark.heavy
 def test_a_model_is_scored_and_every_report_carries_the_axes(project):
     project.pack("good", "bad", "untidy")
     answers = {"good": right, "bad": wrong, "untidy": lambda _: solution("echo ok > untidy.txt; touch litter")}
@@ -156,6 +157,7 @@ def test_an_agent_class_of_the_users_own_runs_and_its_bug_is_an_error(project):
     ]
 
 
+@pytest.mark.heavy
 def test_what_a_model_says_stays_text_and_no_key_is_shown_or_stored(project, monkeypatch):
     key = "sk-test-0123456789abcdef"
     monkeypatch.setenv("OPENAI_API_KEY", key)

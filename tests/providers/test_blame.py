@@ -167,6 +167,7 @@ def broken_off(request, share):
     return raw(data[: int(len(data) * share)])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("api", "stream"), METHODS)
 @settings(derandomize=True, database=None, deadline=None, max_examples=30)
 @given(fault=FAULTS, at=st.integers(0, 3), long=st.booleans())

@@ -68,6 +68,7 @@ def work(url, agent=None, **assignment):
         return model.work(assign(**assignment), StandInWorkspace())
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "first",
     [

@@ -5,6 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
+
 from pytest_termbench.agents.scripted_server import ScriptedServer
 from pytest_termbench.formats.discovery import find_tasks
 from pytest_termbench.reporting.run import load_run
@@ -18,6 +20,7 @@ from tests.support.project import right, scenario, wanted, wrong
 AT_ONCE = 6
 
 
+@pytest.mark.heavy
 def test_they_share_one_agent_one_back_end_and_one_folder(tmp_path, backend):
     for name in "abc":
         (tmp_path / f"{name}.scenario.yaml").write_text(json.dumps(scenario(name)))

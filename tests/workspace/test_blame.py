@@ -110,6 +110,7 @@ def test_an_end_through_the_engine_is_an_error(request, start_on, name, call, op
     assert_error(during_a_command(workspace, lambda: end(name_of(workspace), **options)), "from outside")
 
 
+@pytest.mark.heavy
 def test_a_kill_is_still_the_host_s_after_a_command_ran_out_of_memory(docker, start_on):
     workspace = start_on(docker, limits=SMALL)
     assert workspace.run("python -c 'b\"x\" * 2**28'", timeout=LONG).exit_code == 137
@@ -135,12 +136,14 @@ def test_a_cut_link_is_an_error(linked):
     assert_error(during_a_command(workspace, link.cut), "the link to it was cut")
 
 
+@pytest.mark.heavy
 def test_a_stalled_stream_is_an_error_though_the_engine_answers(linked, monkeypatch):
     workspace, link = linked
     monkeypatch.setattr(supervised, "GRACE", 3)
     assert_error(during_a_command(workspace, link.stall), "did not answer in time")
 
 
+@pytest.mark.heavy
 def test_a_workspace_that_stays_paused_is_an_error(backend, start_on, monkeypatch):
     workspace = start_on(backend)
     victim = from_host(workspace, backend)

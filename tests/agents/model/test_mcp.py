@@ -38,6 +38,7 @@ def use(workspace, transport, script, agent=PATIENT, **fields):
     return drive([*script, solution()], workspace=workspace, agent=agent, mcp_servers=(SERVERS[transport],), **fields)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("transport", SERVERS)
 def test_a_server_that_is_still_starting_gives_its_tools_and_results_of_every_kind(workspace, transport):
     furnish(workspace, f"sleep 0.5 && {START}")
@@ -95,6 +96,7 @@ def test_calls_are_steps_and_a_tool_is_not_taken_for_bash(workspace):
     assert run.attempt.slips == ("a tool call named a tool that was not offered",)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("transport", SERVERS)
 def test_a_call_ends_at_its_own_limit_and_at_the_tasks(workspace, transport):
     furnish(workspace)

@@ -112,6 +112,7 @@ def test_a_swallowed_request_is_sent_again_and_is_off_the_clock(local):
     assert done.details["clock_seconds"] < 3 < done.details["waited"]
 
 
+@pytest.mark.heavy
 def test_a_slow_reply_is_the_programs_time_once_it_arrives(local):
     with ScriptedServer([text("pong").after(2.5)]) as server:
         done = attempt(local, f"{ASK}; sleep 600", server, assignment(time_limit=2))

@@ -126,6 +126,7 @@ def test_a_verifier_that_listens_before_it_answers_gets_the_scaled_time(tmp_path
         assert verifier.ready(stand_in_backend, Conditions(timeout_multiplier=600)) is workspace
 
 
+@pytest.mark.heavy
 def test_a_server_that_only_streams_serves_the_verifier_with_the_users_prompt(project):
     (project.path / "prompt.md").write_text("Be brief.")
 
