@@ -113,8 +113,9 @@ def test_a_changed_signature_is_told_from_a_widened_one(function, same):
 
 
 @pytest.mark.heavy
-def test_all_that_the_release_offered_is_still_there():
-    released = json.loads((RELEASE / "surface.json").read_text())
+@pytest.mark.parametrize("file", sorted(RELEASE.parent.glob("*/surface.json")), ids=lambda file: file.parent.name)
+def test_all_that_a_release_offered_is_still_there(file):
+    released = json.loads(file.read_text())
     now = json.loads(subprocess.check_output([sys.executable, surface.__file__]))
 
     assert [name for name in released if name not in now] == []
