@@ -82,6 +82,8 @@ def test_a_kubeconfig_that_is_missing_broken_or_leads_nowhere_is_named(tmp_path,
     ("text", "problem"),
     [
         ("spec: [", "not valid YAML"),
+        ("spec: {nodeSelector: {a: b}}\nspec: {}", ":2: spec: is repeated"),
+        ("spec:\xa0{}", ":1: has a no-break space"),
         ("kind: Deployment", "must be one Pod"),
         ("nodeSelector: {a: b}", "nodeSelector: is not a key of a Pod"),
         ("spec: {containers: {name: workspace}}", "spec.containers: must be a list"),
@@ -98,7 +100,7 @@ def test_a_kubeconfig_that_is_missing_broken_or_leads_nowhere_is_named(tmp_path,
 def test_a_bad_template_is_refused_by_its_key(tmp_path, monkeypatch, text, problem):
     (tmp_path / "pod.yaml").write_text(text)
     monkeypatch.setenv("TERMBENCH_POD_TEMPLATE", str(tmp_path / "pod.yaml"))
-    assert refusal().startswith(f"TERMBENCH_POD_TEMPLATE: {tmp_path / 'pod.yaml'}: ")
+    assert refusal().startswith(f"TERMBENCH_POD_TEMPLATE: {tmp_path / 'pod.yaml'}:")
     assert problem in refusal()
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import yaml
 
-from pytest_termbench.support.text_files import read_text
+from pytest_termbench.support.text_files import naming_pasted_text, read_text
+from pytest_termbench.support.yaml_files import load_yaml
 from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.values.stop import Stop
 
@@ -85,9 +86,11 @@ def read_settings() -> ClusterSettings:
 
 
 def read_template(path: Path) -> Template:
+    with naming_pasted_text(path):
+        load_yaml(path)  # For its limits and its errors. It gives only text, and a Pod has numbers.
     try:
         document = _without_nulls(yaml.safe_load(read_text(path)))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError.at(path, None, None, f"not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict) or document.get("kind", "Pod") != "Pod":
         raise InputError.at(path, None, None, "must be one Pod, with `metadata` and `spec`")
