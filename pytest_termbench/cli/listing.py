@@ -4,17 +4,19 @@ import os
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_termbench.cli.output import print_json, print_lines
 from pytest_termbench.reporting.lines import Line, aligned, wrapped
-from pytest_termbench.support.text import count
+from pytest_termbench.support.text import count, listing
 from pytest_termbench.values.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from pytest_termbench.formats.protocol import Task
+
+_MOST_NAMED = 20
 
 
 def add_arguments(add: Callable[..., object]) -> None:
@@ -42,11 +44,25 @@ def run(arguments: Namespace) -> None:
         table = [[each.id, each.category, each.mode, each.title] for each in (task.scenario for task in members)]
         print_lines(wrapped(f"{pack}: {count(len(table), 'scenario')}", "bold"))
         print_lines(map(Line, aligned(table, left=4, width=160)))
+        print_lines(_images(members))
         for row in map(_row, members):
             if row["unsupported"]:
                 print_lines(wrapped(f"{row['id']} cannot be run: {'; '.join(row['unsupported'])}", "warn", rest="  "))
     if broken:
         raise InputError("\n".join([f"{len(broken)} could not be read:", *dict.fromkeys(broken.values())]))
+
+
+def _images(tasks: "list[Task[Any]]") -> Iterator[Line]:
+    """Name the images that the engine must have or pull, and the tasks that need each."""
+    users: dict[str, list[str]] = {}
+    for task in tasks:
+        for image in task.base_images() if hasattr(task, "base_images") else ():
+            users.setdefault(image, []).append(task.scenario.id)
+    if users:
+        yield Line("Base images", "bold")
+    for image, ids in sorted(users.items(), key=lambda each: -len(each[1])):
+        who = count(len(ids), "task") if len(ids) > _MOST_NAMED else listing(ids, _MOST_NAMED)
+        yield from wrapped(f"{listing([image])}: {who}", first="  ", rest="    ")
 
 
 def _folder(source: str) -> Path:

@@ -11,6 +11,7 @@ from pytest_termbench.formats.terminal_bench.containers import Containers
 from pytest_termbench.formats.terminal_bench.definition import Definition
 from pytest_termbench.formats.terminal_bench.grading import RewardEvidence, grade
 from pytest_termbench.formats.terminal_bench.stage import TaskStage
+from pytest_termbench.formats.terminal_bench.steps import ImageSource
 from pytest_termbench.formats.terminal_bench.variables import HostVariables
 from pytest_termbench.values.errors import AttemptError, InputError
 from pytest_termbench.values.score import Score
@@ -43,6 +44,19 @@ class TerminalBenchTask:
 
     def needs(self, settings: Settings) -> list[str]:
         return _needs(self.definition, settings)
+
+    def base_images(self) -> list[str]:
+        """Return the images that its own containers are, or are built on. Those of Compose are not looked for."""
+        from pytest_termbench.workspace.docker.build_context import read_build_file
+        from pytest_termbench.workspace.docker.dockerfiles import base_images
+
+        images = []
+        for source in _sources(self.definition):
+            if source.image:
+                images.append(source.image)
+            elif (file := self.definition.folder / source.folder / "Dockerfile").is_file():
+                images += base_images(read_build_file(file))
+        return list(dict.fromkeys(images))
 
     def grade(self, evidence: RewardEvidence) -> Score:
         return grade(evidence)
@@ -82,6 +96,9 @@ def _needs(definition: Definition, settings: Settings) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _sources(definition: Definition) -> list[ImageSource]:
+    return list(filter(None, [definition.source, *(step.verifier_source for step in definition.steps)]))
+
+
 def _compose_files(definition: Definition) -> list[Path]:
-    sources = filter(None, [definition.source, *(step.verifier_source for step in definition.steps)])
-    return list(dict.fromkeys(filter(None, map(definition.compose_file, sources))))
+    return list(dict.fromkeys(filter(None, map(definition.compose_file, _sources(definition)))))

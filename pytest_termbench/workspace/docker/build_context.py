@@ -29,7 +29,8 @@ class BuildContext:
     def read(cls, spec: Dockerfile) -> "BuildContext":
         file = spec.context / spec.file
         ignores = (Path(f"{file}.dockerignore"), spec.context / ".dockerignore")
-        return cls(spec.context.resolve(), _text(file), next((_text(each) for each in ignores if each.exists()), ""))
+        ignore = next((read_build_file(each) for each in ignores if each.exists()), "")
+        return cls(spec.context.resolve(), read_build_file(file), ignore)
 
     def files(self) -> list[str]:
         """Return the relative paths that are not ignored. An ignored folder is entered only for an exception in it."""
@@ -80,7 +81,7 @@ class _Rule:
         return self.keeps and (self.literal_start.startswith(f"{folder}/") or folder.startswith(self.literal_start))
 
 
-def _text(path: Path) -> str:
+def read_build_file(path: Path) -> str:
     """Read a file as it would be had it been saved on Linux. Docker takes any bytes, so a code page's are kept."""
     data = path.read_bytes()
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -72,6 +72,16 @@ def instructions(text: str) -> Iterator[Instruction]:
         yield Instruction(start, keyword.upper(), rest, index > before)
 
 
+def base_images(text: str) -> list[str]:
+    """Return the images that the stages start from, as they are written."""
+    images, stages = [], {"scratch"}
+    for step in instructions(text):
+        if step.keyword == "FROM" and (words := [word for word in step.rest.split() if not word.startswith("--")]):
+            images += [words[0]] if words[0].lower() not in stages else []
+            stages.update(name.lower() for name in words[2:3])
+    return list(dict.fromkeys(images))
+
+
 def features(text: str) -> list[Feature]:
     """Return the first use of each."""
     found: dict[str, Feature] = {}

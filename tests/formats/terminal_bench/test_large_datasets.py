@@ -4,12 +4,15 @@ import json
 import re
 import shlex
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from pytest_termbench.cli import main
-from tests.support.tasks import write_task
+from tests.support.tasks import IMAGE, write_task
 
+TERMBENCH = Path(sys.executable).with_name("termbench")
 RUN = ("dataset", "--agent=reference")
 
 
@@ -22,6 +25,19 @@ def project(project):
     write_task(project.path, environment="tpu = {type = 'v4', topology = '2x2'}", name="tpu")
     write_task(project.path, environment="env.TOKEN = '${HOST_TOKEN}'", name="secret")
     return project
+
+
+def test_list_names_the_base_images_and_then_what_is_broken(project):
+    stages = "FROM --platform=linux/amd64 gcc:14 AS Tools\nFROM tools AS more\nFROM scratch\nFROM python:3.11\n"
+    write_task(project.path, files={"environment/Dockerfile": stages}, name="built")
+
+    said = subprocess.run(
+        [TERMBENCH, "list", "dataset"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ).stdout
+
+    images = f"{IMAGE}: secret, sound, tpu, windows gcc:14: built python:3.11: built"
+    assert f"Base images {images} tpu cannot be run" in " ".join(said.split())
+    assert said.index("windows cannot be run") < said.index("termbench: 2 could not be read")
 
 
 def test_list_says_what_can_run_and_why_not(project, capsys):
