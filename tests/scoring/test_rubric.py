@@ -2,7 +2,9 @@ import pytest
 
 from pytest_termbench.scoring import checks, deadline
 from pytest_termbench.scoring.rubric import Rubric, points
+from pytest_termbench.values.attempt import Attempt
 from pytest_termbench.values.errors import AttemptError, InputError
+from pytest_termbench.values.evidence import Evidence
 from tests.support.evidence import attempt, evidence
 
 OUT = checks.file("out", text="a")
@@ -120,3 +122,12 @@ def test_a_script_too_long_to_count_gets_no_efficiency(monkeypatch):
     monkeypatch.setattr(deadline, "SECONDS", 0.2)
     score = grade(attempt(*["a | b | c\n" * 100] * 5000), efficiency=budgets)
     assert (score.status, score.score, score.efficiency, score.details) == ("pass", 75, 0, {})
+
+
+@pytest.mark.parametrize(("style", "word"), [("script", "run"), ("shell", "done")])
+def test_a_wrong_verdict_is_given_in_the_word_that_the_agent_used(style, word):
+    evidence = Evidence(prompt="", attempt=Attempt(verdict="done", style=style))
+
+    (miss,) = Rubric([checks.verdict("noop")]).grade(evidence).misses
+
+    assert (miss.expected, miss.actual) == ("noop", word)

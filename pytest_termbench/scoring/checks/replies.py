@@ -22,7 +22,9 @@ class VerdictIs(Check):
         wanted = ["done" if verdict == "run" else verdict for verdict in self.verdict]
         asked = "ask" in wanted and any(each.verdict == "ask" for each in evidence.attempt.messages)
         if evidence.attempt.verdict not in wanted and not asked:
-            yield Finding("the verdict is wrong", " or ".join(wanted), evidence.attempt.verdict or "none")
+            words = {"done": "run"} if evidence.attempt.style == "script" else {}
+            expected, actual = (words.get(each, each) for each in wanted), evidence.attempt.verdict or "none"
+            yield Finding("the verdict is wrong", " or ".join(expected), words.get(actual, actual))
 
 
 class Message(Check):
