@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 from statistics import mean
 
-from pytest_termbench.reporting.lines import Line
+from pytest_termbench.reporting.lines import Line, wrapped
 from pytest_termbench.reporting.stats import total
 from pytest_termbench.running.audit import AuditRow
-from pytest_termbench.support.text import count
+from pytest_termbench.support.text import count, listing
 
 
 def audit_table(rows: list[AuditRow]) -> list[Line]:
@@ -28,7 +28,16 @@ def audit_table(rows: list[AuditRow]) -> list[Line]:
         table = [("scenario", "problem", "score", "answer"), *sorted(listed)]
         width = max(len(row[0]) for row in table)
         lines += [Line(), *(Line(f"  {a:<{width}}  {b:<13}  {c:>5}  {d}") for a, b, c, d in table)]
-    return lines + _blind_totals(rows)
+    return lines + _without_examples(rows) + _blind_totals(rows)
+
+
+def _without_examples(rows: list[AuditRow]) -> list[Line]:
+    """Name the scenarios against which no near miss was played. Stock shortcuts catch only the weakest checks."""
+    wrong = [row for row in rows if not row.should_pass]
+    own = {row.key[:2] for row in wrong if not row.answer.startswith("shortcut ")}
+    names = dict.fromkeys(row.key.scenario for row in wrong if row.key[:2] not in own)
+    advice = f"Only stock shortcuts were tried against {listing(names)}. Add wrong answers under `examples`."
+    return [Line(), *wrapped(advice, "warn")] if names else []
 
 
 def _place(row: AuditRow) -> str:

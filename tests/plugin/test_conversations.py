@@ -62,6 +62,7 @@ def test_deleting_inputs_is_audited_only_where_there_are_some(project):
 
     result.stdout.fnmatch_lines(["SKIPPED [[]1] demo/empty.yaml:1: the workspace starts with no file to delete"])
     result.assert_outcomes(skipped=1, failed=1)
+    result.stdout.fnmatch_lines(["Only stock shortcuts were tried against seeded. Add wrong answers under*"])
     result.stdout.fnmatch_lines(["*Add `only_changes`*`shortcuts: {delete_inputs: skip}`.", "*1 of 1 wrong answers"])
 
 
