@@ -65,6 +65,14 @@ def test_the_reports_say_where_each_run_was_made(termbench, tmp_path):
     assert "This run: workspaces on kubernetes" in termbench("show", "kubernetes")
     said = termbench("compare", "local", "kubernetes")
     assert "A: the run of 2026-01-01, workspaces on local B: the run of 2026-01-01, workspaces on kubernetes" in said
+    assert "the same score in both B was made another way: the back end was local and is now kubernetes" in said
+    assert "the back end was" in termbench("history", ".")
+
+
+def test_an_unknown_argument_gets_the_usage_of_its_command(capsys):
+    with pytest.raises(SystemExit):
+        main(["show", "--scenario=A-1"])
+    assert capsys.readouterr().err.startswith("usage: termbench show ")
 
 
 def test_compare_answers_each_question_under_its_own_name(termbench, tmp_path):

@@ -32,7 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     try:
         with cleaned(argv):
-            return _run(_parser().parse_args(argv))
+            arguments, unknown = _parser().parse_known_args(argv)
+            if unknown:  # With the usage of the command, and not that of the whole program.
+                arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+            return _run(arguments)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough. Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -46,6 +49,7 @@ def _run(arguments: Namespace) -> int:
     except BrokenPipeError:
         raise
     except (TermbenchError, OSError) as error:
+        sys.stdout.flush()  # Or in a log the error would come before what led to it.
         print(f"termbench: {error}", file=sys.stderr)
     except Exception:  # Python's own traceback would not be cleaned, and its status of 1 would read as a missed gate.
         traceback.print_exc()
@@ -63,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, action: Callable[[Namespace], int | None]) -> Callable[..., object]:
         sub = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
-        sub.set_defaults(command=action)
+        sub.set_defaults(command=action, parser=sub)
         return sub.add_argument
 
     listing.add_arguments(command("list", listing.run))

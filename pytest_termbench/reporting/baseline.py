@@ -193,9 +193,11 @@ def _not_run(earlier: Sequence[Result], candidates: _Candidates) -> Iterator[tup
 
 
 def setup_changes(before: Summary, after: Summary, old: Result, new: Result) -> list[str]:
-    """List how the model was asked in another way than before, which can move a score by itself."""
+    """List how the model was asked in another way than before, or worked elsewhere. That can move a score."""
     one, other = _variant(before, old), _variant(after, new)
     changes = _changes(_way_of_asking(before, one), _way_of_asking(after, other))
+    if all(places := [_back_ends(before, old), _back_ends(after, new)]):
+        changes += _changes(*({"the back end": place} for place in places))
     if one.system_prompt != other.system_prompt:
         how = "is new" if not one.system_prompt else "differs" if other.system_prompt else "is gone"
         changes.append(f"the system prompt {how}")
@@ -204,6 +206,11 @@ def setup_changes(before: Summary, after: Summary, old: Result, new: Result) -> 
     if differing := [key for key in keys if one.extra_body.get(key, ...) != other.extra_body.get(key, ...)]:
         changes.append(f"extra-body differs in {listing(differing)}")
     return changes
+
+
+def _back_ends(summary: Summary, result: Result) -> str:
+    effort = summary.efforts_on(result.pack).get(result.variant)
+    return listing(effort.workspaces if effort else ())
 
 
 def _variant(summary: Summary, result: Result) -> Variant:

@@ -10,9 +10,10 @@ def per_attempt(total: float | None, result: Result) -> float | None:
 
 
 def dollars(cost: float | None) -> str:
-    """Write a cost with enough digits for a fraction of a cent. Unknown is not free."""
+    """Write a cost to the cent, or to three digits, so that cheap models can be compared. Unknown is not free."""
     if cost is None:
         return "unknown"
-    if cost >= 0.1:
+    if cost >= 1:
         return f"${cost:,.2f}"
-    return "$" + f"{float(f'{cost:.2g}'):.10f}".rstrip("0").rstrip(".")
+    whole, _, digits = f"{float(f'{cost:.3g}'):.12f}".rstrip("0").partition(".")
+    return f"${whole}.{digits:0<2}" if cost else "$0"

@@ -53,7 +53,8 @@ class Journal:
         with journal.closed_on_error():
             if any((journal.folder / name).exists() for name in (MANIFEST, RESULTS)):
                 raise InputError(
-                    f"{folder} already holds a run; continue it with --bench-resume={folder}, or choose another folder"
+                    f"{folder} already holds a run; continue it with --bench-resume={folder}, "
+                    "choose another folder, or delete this one"
                 )
             journal._begin(manifest)
         if folder is None:

@@ -31,7 +31,7 @@ def _result(summary: Summary, result: Result, effort: Effort) -> list[Line]:
     lines += wrapped(wording.outcomes(result), "plain" if result.complete else "warn", first="  ")
     if result.score is not None:
         lines += [Line(), *_categories(result)]
-    notes = paragraphs(wording.result_facts(summary, result, effort), indent="  ")
+    notes = paragraphs([_weights(summary, result), *wording.result_facts(summary, result, effort)], indent="  ")
     notes += paragraphs(wording.cautions(result, effort), "warn", indent="  ")
     return [*lines, Line(), *notes] if notes else lines
 
@@ -42,6 +42,14 @@ def _categories(result: Result) -> list[Line]:
     scores = [None, *(category.score for category in result.categories.values()), result.score]
     header, *rows, total = aligned([[row[0], _bar(score), *row[1:]] for row, score in zip(table, scores, strict=True)])
     return [Line(header), *map(Line, rows), Line(total, "bold")]
+
+
+def _weights(summary: Summary, result: Result) -> str:
+    """Say why the total is not the mean of the rows, where their weights differ."""
+    weights = [f"{category.weight:g}" for category in result.categories.values()]
+    if result.score is None or summary.packs[result.pack].total == "flat" or len(set(weights)) < 2:
+        return ""
+    return f"The total weighs the rows {', '.join(weights)}"
 
 
 def _bar(score: float | None) -> str:

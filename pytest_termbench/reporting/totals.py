@@ -11,7 +11,7 @@ from pytest_termbench.reporting import stats
 from pytest_termbench.reporting.matching import natural
 from pytest_termbench.reporting.not_checked import fully_checked
 from pytest_termbench.reporting.stats import attempts_mean, inexact, pack_mean, shares
-from pytest_termbench.support.text import one_line
+from pytest_termbench.support.text import both_ends
 from pytest_termbench.values.attempt import Usage
 from pytest_termbench.values.record import Record
 from pytest_termbench.values.scenario import Category, PackInfo, ScenarioInfo
@@ -121,7 +121,7 @@ def total_effort(pack: str, variant: str, records: Sequence[Record]) -> Effort:
     own_errors: dict[str, dict[str, str]] = {}
     for record in records:
         if record.status == "error" and record.stop_reason in OF_THE_SCENARIO:
-            message = one_line((record.error or "").partition("\n")[0], 400)
+            message = both_ends((record.error or "").partition("\n")[0], 400)
             own_errors.setdefault(record.stop_reason, {}).setdefault(record.scenario, message)
     return Effort(
         pack=pack,

@@ -123,6 +123,8 @@ def _pair(summary: Summary, before: Result, after: Result, setup: list[str]) -> 
     lines = wrapped(f"{after.pack}: A is {before.variant}, B is {after.variant}", "bold", rest="  ")
     lines += [*map(Line, aligned(rows)), Line()]
     notes = wording.movements(comparison, most=_UNBOUNDED)
+    if comparison.paired and not comparison.changes:
+        notes.insert(0, "Each compared scenario has the same score in both")
     if setup:
         notes.append(f"B was made another way: {'; '.join(setup)}")
     for side, result in (("A", before), ("B", after)):
@@ -131,8 +133,9 @@ def _pair(summary: Summary, before: Result, after: Result, setup: list[str]) -> 
     lines += paragraphs(notes, indent="  ")
     tone: Tone = "bold" if not comparison.beyond_noise else "good" if (comparison.difference or 0) > 0 else "bad"
     covered = f"compared {comparison.paired:,} of A's {count(len(before.scenarios), 'scenario')}"
+    sides = "B against A" if after.variant == before.variant else f"{after.variant} against {before.variant}"
     answers: list[tuple[str, Tone]] = [
-        (f"{after.variant} against {before.variant}: {wording.difference(comparison)}; {covered}", tone),
+        (f"{sides}: {wording.difference(comparison)}; {covered}", tone),
         (wording.different_checks(comparison, ("A", "B")), "warn"),
         (wording.on_these_scenarios(comparison), tone),
         (wording.in_general(comparison), "plain"),

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pydantic import JsonValue
 
 from pytest_termbench.reporting.costs import dollars
-from pytest_termbench.support.text import count, listing, one_line
+from pytest_termbench.support.text import both_ends, count, listing, one_line
 from pytest_termbench.values.manifest import Origin
 from pytest_termbench.values.score import AXES, Axis, Status
 from pytest_termbench.values.settings import Gate
@@ -30,6 +30,7 @@ LEFT_OUT_WORDS = {"added": "new", "removed": "no longer run", "changed": "conten
 
 MOST_CHANGED = 50
 _MOST_CAUSES = 20
+_ERROR_WIDTH = 300
 _API_NAMES = {"chat": "Chat Completions", "responses": "Responses", "messages": "Messages", "gemini": "Gemini's API"}
 _TEXT_API = "tool calls were written in the reply, not made through the API"
 _STATUS_WORDS = {"pass": "passed", "partial": "partial", "fail": "failed", "error": "errored"}
@@ -166,11 +167,17 @@ def _errors(result: Result, reason: str, usual: str, own: Mapping[str, str]) -> 
             if (one.status, one.stop_reason) == ("error", reason):
                 causes[own.get(each.id, usual) if differ else usual].append(each.id)
     notes = [
-        f"{count(len(ids), 'error')}, {reason} ({listing(dict.fromkeys(ids), 3)}): {one_line(message, 300)}"
+        f"{count(len(ids), 'error')}, {reason} ({listing(dict.fromkeys(ids), 3)}): {_gist(message)}"
         for message, ids in causes.items()
     ]
     more = len(notes) - _MOST_CAUSES
     return notes[:_MOST_CAUSES] + ([f"{count(more, 'more cause')} of {reason}: see each attempt"] if more > 0 else [])
+
+
+def _gist(error: str) -> str:
+    """Shorten an error. The lines after the first are a log, and only fill what room is left."""
+    first = error.partition("\n")[0]
+    return both_ends(first, _ERROR_WIDTH) if len(first) >= _ERROR_WIDTH else one_line(error, _ERROR_WIDTH)
 
 
 def _not_checked(result: Result) -> list[str]:
@@ -241,7 +248,7 @@ def on_these_scenarios(comparison: Comparison) -> str:
     if comparison.p_value is None:
         return ""
     if not comparison.beyond_noise and abs(comparison.difference or 0) >= _LARGE_DIFFERENCE:
-        return "On these scenarios: too few attempts to tell it from the noise between them"
+        return "On these scenarios: too few attempts to tell it from the noise between them; raise --bench-attempts"
     if not comparison.beyond_noise:
         return "On these scenarios: within the noise between attempts"
     return f"On these scenarios: beyond the noise between attempts ({p_value(comparison.p_value)})"

@@ -30,6 +30,12 @@ def one_line(text: str, width: int = 200) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def both_ends(text: str, width: int) -> str:
+    """Return `text` on one line, without its middle if it is too long. An error's cause is often its last words."""
+    text = visible(" ".join(text.split()))
+    return text if len(text) <= width else f"{text[: width * 2 // 3]}…{text[width * 2 // 3 - width + 1 :]}"
+
+
 def excerpt(text: str, *, lines: int, characters: int) -> str:
     """Return the head and the tail of a long text, with a note of what is left out."""
     rows = text.split("\n")

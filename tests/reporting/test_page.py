@@ -103,11 +103,13 @@ def test_tokens_stand_in_for_unknown_prices_and_one_variant_has_no_plot():
 
 
 def test_a_small_cost_is_not_rounded_to_nothing():
-    assert [dollars(cost) for cost in (None, 0, 0.0000437, 0.025, 1234.5)] == [
+    assert [dollars(cost) for cost in (None, 0, 0.0000437, 0.01042, 0.4, 0.9999, 1234.5)] == [
         "unknown",
         "$0",
-        "$0.000044",
-        "$0.025",
+        "$0.0000437",
+        "$0.0104",
+        "$0.40",
+        "$1.00",
         "$1,234.50",
     ]
 

@@ -74,7 +74,7 @@ def test_the_page_says_what_was_run_where_and_how_it_is_scored(page, ordinary):
         "c000001 main prompt=v2",
         "weighted by category",
         "reached through Responses, streamed",
-        "On these scenarios: too few attempts to tell it from the noise between them",
+        "On these scenarios: too few attempts to tell it from the noise between them; raise --bench-attempts",
         "In general: no clear difference (95% interval over scenarios",
         "Score against cost",
     ):

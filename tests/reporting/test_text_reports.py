@@ -211,3 +211,19 @@ def test_the_step_summary_is_appended_to(tmp_path, monkeypatch):
     assert path.read_text() == "earlier\n" + (tmp_path / "run/summary.md").read_text()
     assert "### v on pack: 50.0" in path.read_text()
     assert "OPEN BOOK" in path.read_text()
+
+
+@pytest.mark.parametrize(("total", "said"), [("weighted", True), ("flat", False)])
+def test_the_scoreboard_gives_the_weights_where_they_count(total, said):
+    run = runs.in_memory({"v": {"A-1": 100, "B-1": 0}}, weights={"a": 1, "b": 2.5}, total=total)
+
+    assert ("The total weighs the rows 1, 2.5" in both_reports(run)[0]) == said
+
+
+def test_a_long_error_keeps_its_last_words():
+    run = runs.in_memory({"v": {"A-1": ERROR}})
+    error = f"cannot pull {'a/' * 300}b: connection refused\nthe log"
+    (key,) = run.records
+    run.records[key] = runs.record(key, ERROR, error=error)
+
+    assert "a/b: connection refused" in both_reports(run)[0]
