@@ -189,6 +189,7 @@ def test_a_new_scenario_is_listed(termbench):
 
 def test_the_shipped_packs_are_listed_by_default(termbench):
     assert "cli40:" in termbench("list")
+    assert termbench("list", "tb-sampler").startswith("tb-sampler: 7 scenarios")
 
 
 def test_schema_prints_json(termbench):

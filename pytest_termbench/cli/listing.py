@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_termbench.cli.output import print_json, print_lines
 from pytest_termbench.reporting.lines import Line, aligned, wrapped
+from pytest_termbench.support.places import shipped
 from pytest_termbench.support.text import count, listing
 from pytest_termbench.values.errors import InputError, InputWarning
 
@@ -20,7 +21,7 @@ _MOST_NAMED = 20
 
 
 def add_arguments(add: Callable[..., object]) -> None:
-    add("paths", metavar="PATH", nargs="*", help="or a dataset's URL@REVISION; default: the shipped packs")
+    add("paths", metavar="PATH", nargs="*", help="or a shipped pack, or URL@REVISION; default: all shipped packs")
     add("--json", action="store_true", help="print pack, id, path and unsupported for each, broken ones too")
 
 
@@ -66,8 +67,10 @@ def _images(tasks: "list[Task[Any]]") -> Iterator[Line]:
 
 
 def _folder(source: str) -> Path:
-    if "@" not in source or os.path.lexists(source):
+    if os.path.lexists(source):
         return Path(source)
+    if "@" not in source:
+        return {pack.name: pack for pack in shipped("scenarios").iterdir()}.get(source, Path(source))
     from pytest_termbench.formats.terminal_bench.datasets import fetch_dataset
 
     return fetch_dataset(source, None, lambda line: print(line, file=sys.stderr))
