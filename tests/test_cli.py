@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,7 @@ def test_compare_names_what_moved_and_what_was_left_out(termbench, tmp_path):
     said = termbench("compare", "a", "b")
     for part in ("Worse: A-1 100→0", "Better: A-2 0→50", "new: A-4", "new against old: -25.0 points", "seed was 0"):
         assert part in said
+    assert "Total 66.7 50.0 Worse" in said  # With no change, as the totals are over different scenarios.
 
 
 def test_the_reports_say_where_each_run_was_made(termbench, tmp_path):
@@ -64,7 +66,8 @@ def test_the_reports_say_where_each_run_was_made(termbench, tmp_path):
 
     assert "This run: workspaces on kubernetes" in termbench("show", "kubernetes")
     said = termbench("compare", "local", "kubernetes")
-    assert "A: the run of 2026-01-01, workspaces on local B: the run of 2026-01-01, workspaces on kubernetes" in said
+    assert re.search("A: the run of 2026-01-01 ..:.., workspaces on local B: .*, workspaces on kubernetes", said)
+    assert "A B Change" in said
     assert "the same score in both B was made another way: the back end was local and is now kubernetes" in said
     assert "the back end was" in termbench("history", ".")
 

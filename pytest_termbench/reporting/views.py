@@ -96,7 +96,10 @@ def show_comparison(before: Summary, after: Summary, *, compare_open_book: bool)
     paired = {(earlier.pack, earlier.variant) for earlier, _ in pairs if earlier}
     unpaired = [each for each in before.results if (each.pack, each.variant) not in paired]
     notes += [f"{each.variant} on {each.pack} is only in A." for each in unpaired]
-    about = ([f"{side}: the run of {run.started_at[:10]}", wording.provenance(run)] for side, run in sides.items())
+    about = (
+        [f"{side}: the run of {run.started_at[:16].replace('T', ' ')}", wording.provenance(run)]
+        for side, run in sides.items()
+    )
     lines = [*paragraphs([", ".join(filter(None, parts)) for parts in about]), Line()]
     for earlier, later in pairs:
         if earlier is None:
@@ -119,6 +122,8 @@ def _pair(summary: Summary, before: Result, after: Result, setup: list[str]) -> 
     for title, old, new in [*scores, ("Total", before.score, after.score)]:
         change = "-" if old is None or new is None else f"{new - old:+.1f}"
         rows.append([title, wording.points(old), wording.points(new), change])
+    if comparison.left_out:  # The sides are over different scenarios, so one less the other is no change.
+        rows = [row[:-1] for row in rows]
 
     lines = wrapped(f"{after.pack}: A is {before.variant}, B is {after.variant}", "bold", rest="  ")
     lines += [*map(Line, aligned(rows)), Line()]

@@ -347,4 +347,5 @@ def leaderboard(summary: Summary, pack: str) -> Table:
 
 
 def _passed(counts: dict[Status, int]) -> str:
-    return f"{counts['pass']}/{sum(counts.values())}"
+    """Give the passes among the scored attempts. An error is no failure, and the tally has those."""
+    return f"{counts['pass']}/{sum(counts.values()) - counts['error']}"

@@ -227,3 +227,9 @@ def test_a_long_error_keeps_its_last_words():
     run.records[key] = runs.record(key, ERROR, error=error)
 
     assert "a/b: connection refused" in both_reports(run)[0]
+
+
+def test_an_error_does_not_count_as_a_failure_in_the_table():
+    terminal, _ = both_reports(runs.in_memory({"v": {"A-1": 100, "A-2": ERROR}}))
+
+    assert re.search(r"Total \S+ 100.0 1/1 ", terminal)
