@@ -65,6 +65,8 @@ def shown(default):
     """Return a default as text that holds no address, and no field that a later release may add."""
     if isinstance(default, enum.Enum):
         return repr(default.value)
+    if isinstance(default, set | frozenset) and len(default) > 1:  # Its order differs from process to process.
+        return f"{type(default).__name__}({sorted(default)})"
     return type(default).__name__ if is_ours(type(default)) else repr(default)
 
 
