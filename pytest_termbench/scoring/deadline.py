@@ -12,6 +12,8 @@ from functools import partial
 from typing import TypeVar
 
 SECONDS = 20.0
+_AGAIN_SECONDS = 1.0
+"""Python reports and drops an error in a finalizer, so ours is raised again once there was time for that."""
 
 T = TypeVar("T")
 
@@ -62,6 +64,7 @@ def _under_timer(work: Callable[[], T]) -> T:
     def give_up(*_: object) -> None:
         # The timer counts all threads' time, so it may be early.
         if seconds_left() <= 0:
+            signal.setitimer(signal.ITIMER_VIRTUAL, _AGAIN_SECONDS, _AGAIN_SECONDS)
             raise TooSlowError
 
     previous = signal.signal(signal.SIGVTALRM, give_up)
@@ -75,24 +78,24 @@ def _under_timer(work: Callable[[], T]) -> T:
 
 def _under_watchdog(work: Callable[[], T]) -> T:
     """Have a second thread raise the error in this one, which takes it between any two statements."""
-    thread, done = threading.get_ident(), threading.Event()
+    thread = threading.get_ident()
+    working = threading.Lock()  # Not an `Event`, whose `set` the error could interrupt.
     clock = time.process_time  # macOS shows no thread's clock to another.
     if hasattr(time, "pthread_getcpuclockid"):
         clock = partial(time.clock_gettime, time.pthread_getcpuclockid(thread))
-    limit = clock() + SECONDS
 
-    def watch() -> None:
-        while not done.wait(max(limit - clock(), 0.01)):
+    def watch(limit: float) -> None:
+        while not working.acquire(timeout=max(limit - clock(), 0.01)):
             if clock() >= limit:
                 import ctypes
 
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(TooSlowError))
-                return
+                limit = clock() + _AGAIN_SECONDS
 
-    watchdog = threading.Thread(target=watch, name="termbench-deadline", daemon=True)
-    watchdog.start()
+    watchdog = threading.Thread(target=watch, args=[clock() + SECONDS], name="termbench-deadline", daemon=True)
     try:
-        return work()
+        with working:
+            watchdog.start()
+            return work()
     finally:
-        done.set()
         watchdog.join()

@@ -86,6 +86,34 @@ def test_the_work_of_other_threads_is_not_counted(short, run):
     assert run(deadline.bounded, wait_for_a_busy_thread) == "done"
 
 
+@pytest.mark.parametrize("run", [on_a_thread, lambda work, *args: work(*args)], ids=["another thread", "main"])
+def test_an_error_that_a_finalizer_loses_is_raised_again_after_its_report(short, run, monkeypatch):
+    reported = []
+
+    def spin(seconds):
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            sum(range(1000))
+
+    def report_slowly(lost):
+        spin(0.1)
+        reported.append(lost.exc_type)
+
+    class SlowToFinalize:
+        def __del__(self):
+            spin(10)
+
+    def work():
+        SlowToFinalize()
+        spin(10)
+
+    monkeypatch.setattr("sys.unraisablehook", report_slowly)
+
+    with pytest.raises(deadline.TooSlowError):
+        run(deadline.bounded, work)
+    assert reported == [deadline.TooSlowError]
+
+
 def test_threads_get_their_own_answers():
     check = checks.never_prints(r"secret-\d+")
 
